@@ -1,0 +1,117 @@
+package transport
+
+import (
+	"github.com/apogee/apogee/internal/buffer"
+)
+
+// Small frames share a buffer up to this size, so that many replies cost one write.
+const coalesceBytes = 64 << 10
+
+// enqueue adds a frame, as head then body, to the output and ends a hold. It takes the body,
+// which may be nil. The caller holds c.mu.
+func (c *Conn) enqueue(head []byte, body *buffer.Buffer, ended Hold) {
+	if c.mu.closed {
+		return
+	}
+	size, queued := len(head), c.mu.queued
+	if len(queued) == 0 || len(queued[len(queued)-1].B)+size > coalesceBytes {
+		queued = append(queued, buffer.Get(size))
+	}
+	last := queued[len(queued)-1]
+	last.Grow(size)
+	last.B = append(last.B, head...)
+	if body != nil {
+		queued, size = append(queued, body), size+len(body.B)
+	}
+	c.mu.queued = queued
+	c.held.Add(int64(size) - int64(ended))
+}
+
+// post queues a frame for the writer goroutine. It never blocks.
+func (c *Conn) post(frame []byte, ended Hold) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	idle := len(c.mu.queued) == 0 && !c.mu.writing
+	if c.enqueue(frame, nil, ended); idle {
+		c.signalWriter()
+	}
+}
+
+// send queues a frame and, unless a write is under way, writes it from this goroutine, which
+// saves waking another. It blocks while the client is slow to read.
+func (c *Conn) send(head []byte, body *buffer.Buffer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for c.mu.writing && !c.mu.closed && c.queuedBytes() >= maxHeldBytes {
+		c.mu.changed.Wait()
+	}
+	if c.enqueue(head, body, 0); c.writeQueued() && len(c.mu.queued) > 0 {
+		c.signalWriter()
+	}
+}
+
+func (c *Conn) queuedBytes() (n int) {
+	for _, b := range c.mu.queued {
+		n += len(b.B)
+	}
+	return n
+}
+
+func (c *Conn) signalWriter() {
+	if !c.mu.closed {
+		select {
+		case c.wakeWriter <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *Conn) writeLoop() {
+	for range c.wakeWriter {
+		c.mu.Lock()
+		for wrote := true; wrote; {
+			wrote = c.writeQueued()
+		}
+		c.mu.Unlock()
+	}
+}
+
+// writeQueued writes all that is queued, unless another goroutine is writing: that one sees to
+// whatever is queued behind it. The caller holds c.mu, which is released during the write.
+func (c *Conn) writeQueued() (wrote bool) {
+	if c.mu.writing || len(c.mu.queued) == 0 {
+		return false
+	}
+	c.mu.writing = true
+	c.taken, c.mu.queued = c.mu.queued, c.taken[:0]
+	c.mu.Unlock()
+
+	written, err := c.write(c.taken)
+	if err != nil {
+		c.Close()
+	}
+	for _, b := range c.taken {
+		b.Release()
+	}
+	clear(c.taken)
+
+	c.mu.Lock()
+	c.mu.writing = false
+	c.held.Add(-written)
+	c.mu.changed.Broadcast()
+	return true
+}
+
+func (c *Conn) write(buffers []*buffer.Buffer) (int64, error) {
+	if len(buffers) == 1 {
+		n, err := c.socket.Write(buffers[0].B)
+		return int64(n), err
+	}
+	for _, b := range buffers {
+		c.vectors = append(c.vectors, b.B)
+	}
+	storage := c.vectors[:0] // WriteTo consumes the slice
+	n, err := c.vectors.WriteTo(c.socket)
+	c.vectors = storage
+	return n, err
+}

@@ -1,0 +1,109 @@
+package wire
+
+import "github.com/apogee/apogee/internal/refusal"
+
+// A Code says what a request asks for, or how a response turned out. The two sets overlap.
+type Code int32
+
+// Requests to a broker.
+const (
+	SendMessage          Code = 10
+	PullMessage          Code = 11
+	QueryMessage         Code = 12
+	QueryConsumerOffset  Code = 14
+	UpdateConsumerOffset Code = 15
+	UpdateTopic          Code = 17
+	UpdateTopicList      Code = 18
+	GetAllTopicConfigs   Code = 21
+	SearchOffsetByTime   Code = 29
+	GetMaxOffset         Code = 30
+	GetMinOffset         Code = 31
+	GetEarliestStoreTime Code = 32
+	ViewMessageByID      Code = 33
+	Heartbeat            Code = 34
+	UnregisterClient     Code = 35
+	GetConsumerList      Code = 38
+	CheckClientConfig    Code = 46
+	UpdateGroup          Code = 200
+	GetAllGroupConfigs   Code = 201
+	GetTopicStats        Code = 202
+	GetConsumerConns     Code = 203
+	GetProducerConns     Code = 204
+	DeleteGroup          Code = 207
+	GetConsumeStats      Code = 208
+	DeleteTopicInBroker  Code = 215
+	UpdateGroupList      Code = 225
+	GetGroupsOfTopic     Code = 300
+	GetBrokerSystemTopic Code = 305
+	SendMessageV2        Code = 310
+	SendBatchMessage     Code = 320
+	GetTopicsOfGroup     Code = 343
+	GetTopicConfig       Code = 351
+	GetGroupConfig       Code = 352
+	LitePullMessage      Code = 361
+)
+
+// Requests from a broker to a client.
+const (
+	NotifyMembersChanged Code = 40
+)
+
+// Requests to a name server.
+const (
+	PutKVConfig          Code = 100
+	GetKVConfig          Code = 101
+	DeleteKVConfig       Code = 102
+	RegisterBroker       Code = 103
+	UnregisterBroker     Code = 104
+	GetRoute             Code = 105
+	GetClusterInfo       Code = 106
+	WipeWritePerm        Code = 205
+	GetAllTopics         Code = 206
+	DeleteTopicInNamesrv Code = 216
+	ListKVConfig         Code = 219
+	GetTopicsOfCluster   Code = 224
+	GetSystemTopics      Code = 304
+	QueryDataVersion     Code = 322
+	AddWritePerm         Code = 327
+	GetBrokerMembers     Code = 901
+	BrokerHeartbeat      Code = 904
+)
+
+// Responses.
+const (
+	Success              Code = 0
+	SystemError          Code = 1
+	SystemBusy           Code = 2
+	NotSupported         Code = 3
+	MessageIllegal       Code = 13
+	ServiceNotAvailable  Code = 14
+	NoPermission         Code = 16
+	TopicNotExist        Code = 17
+	PullNotFound         Code = 19
+	PullRetryImmediately Code = 20
+	PullOffsetMoved      Code = 21
+	QueryNotFound        Code = 22
+	SubscriptionInvalid  Code = 23
+	SubscriptionNotExist Code = 24
+	GroupNotExist        Code = 26
+	InvalidParameter     Code = 29
+	ConsumerNotOnline    Code = 206
+)
+
+var refusalCodes = [...]Code{
+	refusal.Internal:        SystemError,
+	refusal.Invalid:         InvalidParameter,
+	refusal.IllegalMessage:  MessageIllegal,
+	refusal.Forbidden:       NoPermission,
+	refusal.Unsupported:     NotSupported,
+	refusal.Unavailable:     ServiceNotAvailable, // every client retries this one elsewhere
+	refusal.NoTopic:         TopicNotExist,
+	refusal.NoGroup:         GroupNotExist,
+	refusal.NoSubscription:  SubscriptionNotExist,
+	refusal.BadSubscription: SubscriptionInvalid,
+	refusal.NotOnline:       ConsumerNotOnline,
+	refusal.NotFound:        QueryNotFound,
+}
+
+// CodeOf returns the response code that tells a client about err.
+func CodeOf(err error) Code { return refusalCodes[refusal.KindOf(err)] }
