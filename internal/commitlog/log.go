@@ -1,0 +1,284 @@
+// Package commitlog stores Raft entries in segment files. It does not look inside them.
+//
+// One goroutine appends and reads entries. Sync and Views may be used from any other.
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/disk"
+)
+
+const (
+	// MaxEntryBytes bounds the data of one entry.
+	MaxEntryBytes = 64 << 20
+	// DefaultSegmentBytes is the size past which a segment takes no more entries. It bounds
+	// what a restart has to read again.
+	DefaultSegmentBytes = 256 << 20
+
+	maxSegmentEntries = 1 << 18
+
+	// A sync that also has to record a file's new length takes up to twice as long. So small
+	// entries go into space that was filled with zeros beforehand. For large ones, writing
+	// twice would cost more than it saves.
+	smallEntryBytes = 128 << 10
+	zeroAheadBytes  = 512 << 10
+)
+
+var zeros [zeroAheadBytes]byte
+
+// An Entry is one entry of the Raft log. Indexes start at 1.
+type Entry struct {
+	Index, Term uint64
+	Kind        uint8 // Raft's entry type
+	Data        []byte
+}
+
+// A Place is a position in the log's files.
+type Place struct {
+	Segment uint64
+	Offset  uint32
+}
+
+// Options say where a log is.
+type Options struct {
+	FS           vfs.FS
+	Dir          string
+	SegmentBytes int64 // at most DefaultSegmentBytes, which 0 stands for
+}
+
+// A Log is an open commit log.
+type Log struct {
+	// Views reads the bytes at a Place.
+	Views *disk.Views
+
+	files        disk.Series
+	segmentBytes int64
+	segments     []uint64
+	active       *segment
+	older        *segment // the sealed segment last asked for
+	fileEnd      int64    // of the active file, zeros included
+	rollWanted   bool
+	scratch      []byte
+
+	written, synced atomic.Uint64
+
+	syncMu  sync.Mutex // held for the whole of a sync or a roll
+	file    vfs.File
+	syncErr error
+}
+
+// Open lists the log's segments. Call [Log.Recover] before using its entries.
+func Open(o Options) (*Log, error) {
+	l := &Log{files: disk.Series{FS: o.FS, Dir: o.Dir, Suffix: ".log"}, segmentBytes: o.SegmentBytes}
+	if l.segmentBytes == 0 {
+		l.segmentBytes = DefaultSegmentBytes
+	}
+	l.Views = disk.NewViews(l.files, DefaultSegmentBytes+frameBytes+MaxEntryBytes)
+	var err error
+	l.segments, err = l.files.Open()
+	return l, err
+}
+
+// Segments returns the numbers of the segments, oldest first. The last one is being written.
+func (l *Log) Segments() []uint64 { return l.segments }
+
+// LastIndex returns the index of the last entry, or 0.
+func (l *Log) LastIndex() uint64 { return l.active.next() - 1 }
+
+// ActiveBytes returns the size of the segment being written.
+func (l *Log) ActiveBytes() int64 { return l.active.end }
+
+// Append writes the next entry. It is durable once a later Sync has returned.
+// After an error the log must be closed.
+func (l *Log) Append(e Entry) error {
+	if e.Index != l.active.next() || len(e.Data) > MaxEntryBytes {
+		return fmt.Errorf("cannot append entry %d of %d bytes after entry %d", e.Index, len(e.Data), l.LastIndex())
+	}
+	if l.rollWanted || l.active.end >= l.segmentBytes || len(l.active.starts) >= maxSegmentEntries {
+		if err := l.Roll(); err != nil {
+			return err
+		}
+	}
+	f := frame{
+		dataCRC: disk.Checksum(0, e.Data), length: uint32(len(e.Data)),
+		kind: e.Kind, index: e.Index, term: e.Term, synced: l.synced.Load(),
+	}
+	l.scratch = f.append(l.scratch[:0], l.active.Salt)
+	if err := l.writeFrame(e.Data); err != nil {
+		return err
+	}
+	l.active.add(&f)
+	l.written.Store(e.Index)
+	return nil
+}
+
+// writeFrame writes the header in l.scratch and the data.
+func (l *Log) writeFrame(data []byte) error {
+	start := l.active.end
+	end := start + frameBytes + int64(len(data))
+	if len(data) > smallEntryBytes {
+		if err := l.writeAt(l.scratch, start); err != nil {
+			return err
+		}
+		return l.writeAt(data, start+frameBytes)
+	}
+	if end > l.fileEnd {
+		// Ending on a multiple lets the kernel cache the file in large pages.
+		for target := min(end/zeroAheadBytes*zeroAheadBytes+zeroAheadBytes, l.segmentBytes); l.fileEnd < target; {
+			if err := l.writeAt(zeros[:min(target-l.fileEnd, zeroAheadBytes)], l.fileEnd); err != nil {
+				return err
+			}
+		}
+	}
+	l.scratch = append(l.scratch, data...)
+	return l.writeAt(l.scratch, start)
+}
+
+func (l *Log) writeAt(b []byte, offset int64) error {
+	_, err := l.file.WriteAt(b, offset)
+	l.fileEnd = max(l.fileEnd, offset+int64(len(b)))
+	return err
+}
+
+// Sync makes every entry that was appended before the call durable. A failure is final: the
+// kernel may have dropped the pages, and would report success the next time.
+func (l *Log) Sync() error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	return l.syncLocked()
+}
+
+func (l *Log) syncLocked() error {
+	if written := l.written.Load(); l.syncErr == nil && written > l.synced.Load() {
+		if err := l.file.SyncData(); err != nil {
+			l.syncErr = fmt.Errorf("syncing the log in %s: %w", l.files.Dir, err)
+		} else {
+			l.synced.Store(written)
+		}
+	}
+	return l.syncErr
+}
+
+// RollSoon asks that the given segment take no more entries, if it is still being written.
+func (l *Log) RollSoon(segment uint64) { l.rollWanted = l.rollWanted || segment == l.active.First }
+
+// Roll starts a new segment, unless the present one is empty. The old one is synced first, so
+// only the last segment can ever be torn.
+func (l *Log) Roll() error {
+	if l.rollWanted = false; len(l.active.starts) == 0 {
+		return nil
+	}
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
+	if err := l.syncLocked(); err != nil {
+		return err
+	}
+	old, oldFile := l.active, l.file
+	if err := l.createSegment(old.next(), old.term(old.next()-1)); err != nil {
+		return err
+	}
+	l.older = old
+	return oldFile.Close()
+}
+
+func (l *Log) createSegment(first, prevTerm uint64) error {
+	s := &segment{segmentHeader: segmentHeader{First: first, PrevTerm: prevTerm, Salt: rand.Uint32()}, end: segmentHeaderBytes}
+	if err := disk.WriteFile(l.files.FS, l.files.Path(first), disk.EncodeHeader(segmentMagic, s.segmentHeader)); err != nil {
+		return err
+	}
+	l.segments = append(l.segments, first)
+	return l.activate(s, s.end)
+}
+
+func (l *Log) activate(s *segment, fileEnd int64) error {
+	file, err := l.files.FS.OpenReadWrite(l.files.Path(s.First), vfs.WriteCategoryUnspecified)
+	if err == nil {
+		l.active, l.file, l.fileEnd = s, file, fileEnd
+	}
+	return err
+}
+
+// segmentOf returns the table of the segment that holds an entry.
+func (l *Log) segmentOf(index uint64) (*segment, error) {
+	if l.active.has(index) {
+		return l.active, nil
+	}
+	if !l.older.has(index) {
+		at, exact := slices.BinarySearch(l.segments, index)
+		if !exact {
+			at--
+		}
+		if at < 0 || at == len(l.segments)-1 {
+			return nil, fmt.Errorf("%s has no entry %d; if a segment was removed, put it back", l.files.Dir, index)
+		}
+		s, err := l.loadSealed(l.segments[at], l.segments[at+1])
+		if err != nil {
+			return nil, err
+		}
+		l.older = s
+	}
+	return l.older, nil
+}
+
+// Term returns the term of an entry, or 0 for index 0.
+func (l *Log) Term(index uint64) (uint64, error) {
+	switch index {
+	case 0:
+		return 0, nil
+	case l.active.First - 1:
+		return l.active.PrevTerm, nil
+	}
+	s, err := l.segmentOf(index)
+	if err != nil {
+		return 0, err
+	}
+	return s.term(index), nil
+}
+
+// PlaceOf returns where an entry's data starts.
+func (l *Log) PlaceOf(index uint64) (Place, error) {
+	s, err := l.segmentOf(index)
+	if err != nil {
+		return Place{}, err
+	}
+	return Place{s.First, s.starts[index-s.First] + frameBytes}, nil
+}
+
+// Read returns a checked copy of an entry.
+func (l *Log) Read(index uint64) (e Entry, err error) {
+	s, err := l.segmentOf(index)
+	if err != nil {
+		return e, err
+	}
+	err = l.Views.Read(s.First, func(v *disk.View) error {
+		start := int64(s.starts[index-s.First])
+		var data []byte
+		f, ok, err := readFrameHeader(v, start, s.Salt, index)
+		if ok {
+			data, ok, err = readFrameData(v, start, &f)
+		}
+		if err == nil && !ok {
+			return v.Damage(start, fmt.Sprintf("entry %d fails its checksum", index))
+		}
+		e = Entry{Index: index, Term: f.term, Kind: f.kind, Data: slices.Clone(data)}
+		return err
+	})
+	return e, err
+}
+
+// Close closes the files. It does not sync.
+func (l *Log) Close() error {
+	l.Views.Close()
+	if l.file == nil {
+		return nil
+	}
+	return errors.Join(l.file.Close(), l.syncErr)
+}

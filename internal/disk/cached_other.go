@@ -1,0 +1,10 @@
+//go:build !linux
+
+package disk
+
+// Cached reports whether the byte at offset can be read without waiting for the disk.
+// Only Linux is asked.
+func (v *View) Cached(int64) bool { return true }
+
+// Load is a hint that bytes are about to be read.
+func (v *View) Load(int64, int) {}

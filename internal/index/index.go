@@ -1,0 +1,210 @@
+// Package index finds messages in the commit log: by queue offset, by key and by log offset.
+//
+// All of it is derived from the log. The index of the segment being written is a run in
+// memory; when the segment is complete, the run is sealed into a file that never changes.
+// A restart reads the last file's directory and replays the segments that have no file.
+package index
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/commitlog"
+	"github.com/apogee/apogee/internal/disk"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/record"
+)
+
+// An Index is changed by one goroutine, through Add, Seal and Close. Any may read it.
+type Index struct {
+	files disk.Series
+	views *disk.Views
+
+	through  uint64     // the last entry added
+	sealDone chan error // nil unless a seal has yet to be waited for
+	arrived  []message.QueueID
+	rows     []record.Record
+
+	mu      sync.RWMutex
+	sealed  []*file // oldest first
+	sealing *run    // on its way to a file, or nil
+	active  *run    // nil until its segment's first entry
+	queues  message.QueueMap[queue]
+	next    int64 // log offset
+}
+
+type queue struct {
+	end       int64
+	part      *part  // of the run that last had a message of this queue
+	lastEntry uint64 // the entry that last added to it
+}
+
+// Open opens the index of a log that has the given segments.
+func Open(fs vfs.FS, dir string, segments []uint64, log *slog.Logger) (*Index, error) {
+	x := &Index{files: disk.Series{FS: fs, Dir: dir, Suffix: ".index"}, next: record.FirstLogOffset}
+	x.views = disk.NewViews(x.files, 0)
+	numbers, err := x.files.Open()
+	if err != nil {
+		return nil, err
+	}
+	// A segment is sealed only once the next one exists.
+	if n := len(numbers); n > 0 && (len(segments) == 0 || numbers[n-1] >= segments[len(segments)-1]) {
+		return nil, fmt.Errorf("the log ends before %s does, so its last segments are missing; put them back", x.files.Path(numbers[n-1]))
+	}
+	// Each file builds on the one before, so those after a gap are made again too.
+	for i, number := range numbers {
+		if number != segments[i] {
+			break
+		}
+		x.sealed = append(x.sealed, &file{segment: number})
+	}
+	for len(x.sealed) > 0 {
+		err := x.resumeFrom(x.sealed[len(x.sealed)-1])
+		if _, damaged := errors.AsType[*disk.Damage](err); !damaged {
+			return x, err
+		}
+		log.Warn("rebuilding an index file from the log", "reason", err)
+		x.views.Close()
+		x.sealed = x.sealed[:len(x.sealed)-1]
+	}
+	return x, nil
+}
+
+func (x *Index) resumeFrom(f *file) error {
+	return x.readSection(f, directorySection, func(h *fileHeader, b []byte) {
+		for d := directory(b); len(d) > 0; d = d[slotBytes:] {
+			x.queues.At(queueOfKey(d.key(0))).end = d.end(0)
+		}
+		x.through, x.next = h.LastEntry, h.NextLogOffset
+	})
+}
+
+// Through returns the last entry that the index covers.
+func (x *Index) Through() uint64 { return x.through }
+
+// Added is what an entry brought. Its slices are valid until the next Add.
+type Added struct {
+	Queues  []message.QueueID // those that grew
+	Rows    []record.Record   // records that are not the index's concern
+	Sealed  bool              // the entry began a segment, so the one before is being sealed
+	Crowded bool              // the active run is as large as it should get
+}
+
+// Add indexes the next committed entry, whose data starts at place. Given an entry that the
+// index already covers, it only picks out the rows.
+func (x *Index) Add(entry uint64, place commitlog.Place, data []byte) (added Added, err error) {
+	fresh := entry > x.through
+	if added.Sealed = fresh && x.active != nil && x.active.segment != place.Segment; added.Sealed {
+		if err := x.Seal(); err != nil {
+			return added, err
+		}
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if fresh {
+		if x.through = entry; x.active == nil {
+			x.active = newRun(place.Segment, x.next)
+		}
+	}
+	x.arrived, x.rows = x.arrived[:0], x.rows[:0]
+	for count, at := 0, place.Offset; len(data) > 0; count++ {
+		var r record.Record
+		if r, data, err = record.Cut(data); err == nil && fresh {
+			err = x.addRecord(r, at, count%markInterval == 0)
+		}
+		if err != nil {
+			return added, fmt.Errorf("byte %d of log segment %d: %w", at, place.Segment, err)
+		}
+		if kind := r.Kind(); kind == record.Put || kind == record.Delete {
+			x.rows = append(x.rows, r)
+		}
+		at += uint32(len(r))
+	}
+	added.Queues, added.Rows, added.Crowded = x.arrived, x.rows, fresh && x.active.crowded()
+	return added, nil
+}
+
+func (x *Index) addRecord(r record.Record, at uint32, mark bool) error {
+	if r.LogOffset() != x.next {
+		return fmt.Errorf("found log offset %d where %d belongs", r.LogOffset(), x.next)
+	}
+	if x.next++; mark {
+		x.active.addMark(r.LogOffset(), at)
+	}
+	switch r.Kind() {
+	case record.Message:
+		return x.addMessage(r, at)
+	case record.DropQueues:
+		topic, err := r.DroppedTopic()
+		x.queues.Drop(topic)
+		x.active.dropped[topic] = true
+		return err
+	case record.Put, record.Delete:
+		return nil
+	}
+	return fmt.Errorf("this Apogee does not know records of kind %d; run a newer release", r.Kind())
+}
+
+func (x *Index) addMessage(r record.Record, at uint32) error {
+	var m message.Stored
+	if err := r.Message(&m); err != nil {
+		return err
+	}
+	q := x.queues.At(m.Queue)
+	if m.QueueOffset != q.end {
+		return fmt.Errorf("found offset %d of queue %v where %d belongs", m.QueueOffset, m.Queue, q.end)
+	}
+	if q.part == nil || q.part.segment != x.active.segment {
+		q.part = x.active.addPart(m.Queue, q.end)
+	}
+	x.active.addMessage(q.part, &m, at)
+	if q.end++; q.lastEntry != x.through {
+		q.lastEntry = x.through
+		x.arrived = append(x.arrived, m.Queue)
+	}
+	return nil
+}
+
+// Seal starts writing the active run to its file. The run's segment must be complete.
+func (x *Index) Seal() error {
+	if err := x.awaitSeal(); err != nil || x.active == nil {
+		return err
+	}
+	x.mu.Lock()
+	r, sealed := x.active, x.sealed
+	r.header.LastEntry, r.header.NextLogOffset = x.through, x.next
+	x.sealing, x.active = r, nil
+	x.mu.Unlock()
+
+	done := make(chan error, 1)
+	x.sealDone = done
+	go func() {
+		f, err := x.writeFile(r, sealed)
+		if err == nil {
+			x.mu.Lock()
+			x.sealed, x.sealing = append(slices.Clip(sealed), f), nil
+			r.release()
+			x.mu.Unlock()
+		}
+		done <- err
+	}()
+	return nil
+}
+
+func (x *Index) awaitSeal() (err error) {
+	if x.sealDone != nil {
+		err, x.sealDone = <-x.sealDone, nil
+	}
+	return err
+}
+
+// Close waits for any seal. The active run is dropped.
+func (x *Index) Close() error {
+	defer x.views.Close()
+	return x.awaitSeal()
+}

@@ -1,0 +1,145 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/record"
+	"github.com/apogee/apogee/internal/replica"
+)
+
+// machine is the store as the replica drives it. See [replica.Machine].
+type machine Store
+
+func (m *machine) Lead() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.tx = Tx{
+		store: (*Store)(m), open: &batch{data: buffer.Get(0)},
+		nextLogOffset: m.index.NextLogOffset(),
+		dropped:       map[message.TopicID]bool{}, rows: map[string]pendingRow{},
+	}
+	close(m.leading)
+}
+
+func (m *machine) Proposal(syncing bool) ([]byte, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	tx, full := &m.tx, m.tx.open
+	tx.syncing, tx.woken = syncing, false
+	if len(full.data.B) == 0 || syncing && !full.urgent() || tx.broken != nil {
+		return nil, tx.broken
+	}
+	if n := len(tx.spare); n > 0 {
+		tx.open, tx.spare = tx.spare[n-1], tx.spare[:n-1]
+	} else {
+		tx.open = new(batch)
+	}
+	tx.open.data = buffer.Get(min(len(full.data.B), 2*overlapBytes)) // the next is likely to be as large
+	tx.inFlight, tx.bytes, tx.syncing = append(tx.inFlight, full), tx.bytes+len(full.data.B), true
+	return full.data.B, nil
+}
+
+// Written needs no lock: only this goroutine changes inFlight, and only the open batch gains
+// waiters for that stage.
+func (m *machine) Written() {
+	for _, b := range m.tx.inFlight {
+		b.tell(Written, nil)
+	}
+}
+
+func (b *batch) tell(stage Stage, err error) {
+	for _, waiter := range b.waiters[stage] {
+		waiter.Done(err)
+	}
+	clear(b.waiters[stage])
+	b.waiters[stage] = b.waiters[stage][:0]
+}
+
+func (m *machine) Apply(c replica.Committed) error {
+	added, err := m.index.Add(c.Index, c.Place, c.Data)
+	if err != nil {
+		return err
+	}
+	if err := m.applyRows(c, added.Rows); err != nil {
+		return err
+	}
+	m.applied = c.Index
+	if added.Crowded {
+		m.log.RollSoon(c.Place.Segment)
+	}
+	if added.Sealed {
+		if _, err := (*Store)(m).checkpoint(); err != nil {
+			return err
+		}
+	}
+	if len(added.Queues) > 0 && m.onArrival != nil {
+		m.onArrival(added.Queues)
+	}
+	if len(c.Data) > 0 && len(m.tx.inFlight) > 0 {
+		m.finishOldest(added.Rows)
+	}
+	return nil
+}
+
+func (m *machine) applyRows(c replica.Committed, rows []record.Record) error {
+	if len(rows) == 0 && c.Members == nil {
+		return nil
+	}
+	if c.Members != nil {
+		m.state.StageMembers(c.Members)
+	}
+	for _, r := range rows {
+		key, value, err := r.Row()
+		if err != nil {
+			return err
+		}
+		m.state.Stage(key, value)
+	}
+	if err := m.state.Commit(c.Index); err != nil {
+		return err
+	}
+	for _, r := range rows {
+		key, value, _ := r.Row() // checked above
+		if err := (*Store)(m).show(Table(key[0]), key[1:], value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finishOldest retires the proposal that has just been applied, whose rows are given.
+func (m *machine) finishOldest(rows []record.Record) {
+	m.mu.Lock()
+	tx, done := &m.tx, m.tx.inFlight[0]
+	tx.inFlight, tx.bytes = slices.Delete(tx.inFlight, 0, 1), tx.bytes-len(done.data.B)
+	for _, r := range rows {
+		if key, _, _ := r.Row(); tx.rows[string(key)].logOffset == r.LogOffset() {
+			delete(tx.rows, string(key))
+		}
+	}
+	tx.spare = append(tx.spare, done) // only this goroutine takes spares
+	m.mu.Unlock()
+	m.hasRoom.Broadcast()
+	done.tell(Committed, nil)
+	done.data.Release()
+	done.data = nil
+}
+
+func (m *machine) StepDown(cause error) {
+	m.mu.Lock()
+	lost, err := m.tx.inFlight, unavailable(cause)
+	if m.tx.open != nil {
+		lost = append(lost, m.tx.open)
+	}
+	m.tx = Tx{store: (*Store)(m), refusal: err}
+	m.mu.Unlock()
+	m.hasRoom.Broadcast()
+	for _, b := range lost {
+		b.tell(Written, err)
+		b.tell(Committed, err)
+	}
+	m.cause = cause
+	close(m.stopped)
+}

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/apogee/apogee/internal/record"
+)
+
+// A Table is a set of rows that one feature of the broker owns, and whose layout it describes.
+type Table uint8
+
+// The tables. Their numbers are part of the stored format.
+const (
+	Topics   Table = 1
+	TopicIDs Table = 2
+	Groups   Table = 3
+	Offsets  Table = 4
+	Readers  Table = 5
+)
+
+// purgeRows bounds one transaction of a Purge.
+const purgeRows = 4096
+
+func (t Table) key(key []byte) []byte { return append([]byte{byte(t)}, key...) }
+
+// A pendingRow is a change that has been proposed and not yet applied.
+type pendingRow struct {
+	value     []byte // nil if deleted
+	logOffset int64
+}
+
+// Get returns a row's value, or nil. The caller must not change it.
+func (tx *Tx) Get(table Table, key []byte) []byte {
+	tx.key = append(append(tx.key[:0], byte(table)), key...)
+	if row, pending := tx.rows[string(tx.key)]; pending {
+		return row.value
+	}
+	value, err := tx.store.state.Get(tx.key)
+	if err != nil {
+		tx.broken, tx.refusal = err, unavailable(err)
+	}
+	return value
+}
+
+// Put sets a row. The store keeps value until it is committed.
+func (tx *Tx) Put(table Table, key, value []byte) {
+	if value == nil {
+		value = []byte{}
+	}
+	tx.change(table, key, value)
+}
+
+// Set is Put, unless the row has that value already: an idle broker writes nothing.
+func (tx *Tx) Set(table Table, key, value []byte) {
+	if old := tx.Get(table, key); old == nil || !bytes.Equal(old, value) {
+		tx.Put(table, key, value)
+	}
+}
+
+// Delete removes a row, if it is there.
+func (tx *Tx) Delete(table Table, key []byte) { tx.change(table, key, nil) }
+
+func (tx *Tx) change(table Table, key, value []byte) {
+	tx.key = append(append(tx.key[:0], byte(table)), key...)
+	data := tx.open.data
+	data.Grow(2*record.HeaderBytes + len(tx.key) + len(value))
+	data.B = record.AppendRow(data.B, tx.nextLogOffset, tx.key, value)
+	tx.rows[string(tx.key)] = pendingRow{value, tx.nextLogOffset}
+	tx.nextLogOffset++
+}
+
+// Get returns a committed row's value, or nil.
+func (s *Store) Get(table Table, key []byte) ([]byte, error) { return s.state.Get(table.key(key)) }
+
+// Scan visits in order the committed rows whose keys start with prefix and are not below from,
+// until visit returns false. The slices are valid only during the visit.
+func (s *Store) Scan(table Table, prefix, from []byte, visit func(key, value []byte) bool) error {
+	return s.state.Scan(table.key(prefix), table.key(from), func(key, value []byte) bool { return visit(key[1:], value) })
+}
+
+// Purge deletes the committed rows whose keys start with prefix, some at a time.
+func (s *Store) Purge(table Table, prefix []byte) error {
+	for from := prefix; ; {
+		var keys [][]byte
+		err := s.Scan(table, prefix, from, func(key, _ []byte) bool {
+			keys = append(keys, bytes.Clone(key))
+			return len(keys) < purgeRows
+		})
+		if err != nil || len(keys) == 0 {
+			return err
+		}
+		err = s.Update(func(tx *Tx) error {
+			for _, key := range keys {
+				tx.Delete(table, key)
+			}
+			return nil
+		})
+		if from = keys[len(keys)-1]; err != nil || len(keys) < purgeRows {
+			return err
+		}
+	}
+}
+
+// An Observer keeps a feature's view of a table in memory. It is given a nil value for a deleted
+// row. Its slices are valid only during the call. An error stops the store.
+type Observer func(key, value []byte) error
+
+// Observe, called before Start, shows the observer every row of a table, and from then on each
+// change as it is committed, before any waiter hears of it. That is between commits, so an
+// observer must neither block nor wait for the store.
+func (s *Store) Observe(table Table, observe Observer) (failure error) {
+	s.observers[table] = observe
+	err := s.Scan(table, nil, nil, func(key, value []byte) bool {
+		failure = s.show(table, key, value)
+		return failure == nil
+	})
+	if err != nil {
+		return err
+	}
+	return failure
+}
+
+func (s *Store) show(table Table, key, value []byte) error {
+	if observe := s.observers[table]; observe != nil {
+		if err := observe(key, value); err != nil {
+			return fmt.Errorf("row %q of table %d: %w", key, table, err)
+		}
+	}
+	return nil
+}

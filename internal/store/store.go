@@ -1,0 +1,228 @@
+// Package store is the broker's one durable thing: queues of messages and tables of rows, all
+// kept as records of one log.
+//
+// The leader decides in a [Tx], which sees what is committed plus its own proposals in flight.
+// The log records the outcome, and applying it takes no decision. Readers see only what is
+// committed. A data directory holds
+//
+//	log/       the commit log, which with identity is all that matters
+//	identity   this copy's Raft id, term and vote
+//	index/     derived: a file per segment, to find messages
+//	state/     derived: the rows
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/commitlog"
+	"github.com/apogee/apogee/internal/disk"
+	"github.com/apogee/apogee/internal/index"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/replica"
+	"github.com/apogee/apogee/internal/state"
+)
+
+const (
+	// A clean stop seals a segment of this size, so that the next start need not replay it.
+	sealOnCloseBytes = 8 << 20
+	// Pebble retries a failing flush for ever. Giving up loses nothing: the log has it all.
+	flushTimeout = 10 * time.Second
+)
+
+// Options say where a store is and what it runs on.
+type Options struct {
+	FS           vfs.FS
+	Dir          string
+	Clock        clock.Clock
+	Log          *slog.Logger
+	SegmentBytes int64 // 0 for the default
+}
+
+// A Store is an open data directory. Register observers, then Start it.
+type Store struct {
+	options Options
+	lock    io.Closer
+	log     *commitlog.Log
+	index   *index.Index
+	state   *state.DB
+	replica *replica.Replica
+
+	// Owned by the replica's goroutine once started.
+	applied   uint64
+	observers [256]Observer
+	onArrival func([]message.QueueID)
+
+	started bool
+	leading chan struct{}
+	stopped chan struct{}
+	cause   error // why it stopped
+
+	tx      Tx
+	mu      sync.Mutex // guards tx
+	hasRoom sync.Cond
+}
+
+// Open locks a data directory, creating it if need be, and finds the end of its log.
+func Open(o Options) (_ *Store, err error) {
+	s := &Store{options: o, leading: make(chan struct{}), stopped: make(chan struct{})}
+	s.hasRoom.L = &s.mu
+	s.tx = Tx{store: s, refusal: errStarting}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.closeFiles())
+		}
+	}()
+	if s.lock, err = lockDir(o.FS, o.Dir); err != nil {
+		return nil, err
+	}
+	if s.log, err = commitlog.Open(commitlog.Options{FS: o.FS, Dir: s.path("log"), SegmentBytes: o.SegmentBytes}); err != nil {
+		return nil, err
+	}
+	if s.index, err = index.Open(o.FS, s.path("index"), s.log.Segments(), o.Log); err != nil {
+		return nil, err
+	}
+	if s.state, err = state.Open(o.FS, s.path("state"), o.Log); err != nil {
+		return nil, err
+	}
+	return s, s.recover()
+}
+
+func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.options.Dir, name) }
+
+func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
+	if err = disk.MakeDir(files, dir); err == nil {
+		lock, err = files.Lock(files.PathJoin(dir, "lock"))
+	}
+	_, cannotWrite := errors.AsType[*fs.PathError](err)
+	switch {
+	case err == nil:
+		return lock, nil
+	case cannotWrite && !errors.Is(err, syscall.EAGAIN):
+		return nil, fmt.Errorf("cannot write to the data directory %s: %w; fix that, or choose another with --data-dir", dir, err)
+	}
+	return nil, fmt.Errorf("the data directory %s is locked by another Apogee; stop that one, or choose another with --data-dir", dir)
+}
+
+// recover brings the index level with the rows. Each has its own checkpoint, and Raft replays
+// only what follows that of the rows.
+func (s *Store) recover() (err error) {
+	var members []byte
+	if s.applied, members, err = s.state.Checkpoint(); err != nil {
+		return err
+	}
+	committed := max(s.applied, s.index.Through())
+	torn, err := s.log.Recover(committed)
+	if err != nil {
+		return err
+	}
+	if torn.Bytes > 0 {
+		s.options.Log.Warn("erased a write that a crash interrupted", "file", torn.Path, "offset", torn.Offset, "bytes", torn.Bytes)
+	}
+	for next := s.index.Through() + 1; next <= s.applied; next++ {
+		if err := s.indexAgain(next); err != nil {
+			return err
+		}
+	}
+	s.replica, err = replica.New(replica.Options{
+		Log: s.log, FS: s.options.FS, IdentityPath: s.path("identity"), Machine: (*machine)(s),
+		Applied: s.applied, Members: members, Committed: committed,
+	})
+	return err
+}
+
+func (s *Store) indexAgain(entry uint64) error {
+	place, data, err := replica.ReadProposal(s.log, entry)
+	if err == nil {
+		_, err = s.index.Add(entry, place, data)
+	}
+	return err
+}
+
+// OnArrival has f called with the queues that have just grown. Like an observer, it runs
+// between commits and must be quick.
+func (s *Store) OnArrival(f func([]message.QueueID)) { s.onArrival = f }
+
+// Start replays the tail of the log, and returns once the store takes writes.
+func (s *Store) Start() error {
+	s.started = true
+	s.replica.Start()
+	select {
+	case <-s.leading:
+		return nil
+	case <-s.stopped:
+		return s.cause
+	}
+}
+
+// Stopped is closed when the store takes no more writes. Close then says why.
+func (s *Store) Stopped() <-chan struct{} { return s.stopped }
+
+// Close commits what is in flight, checkpoints, and returns any failure that stopped the store.
+// No read may be running or follow.
+func (s *Store) Close() (err error) {
+	if s.started {
+		_ = s.Update(func(tx *Tx) error { // if this fails, the cause below says why
+			tx.refusal = unavailable(replica.ErrClosed)
+			return nil
+		})
+		s.replica.Close()
+		if err = s.cause; errors.Is(err, replica.ErrClosed) {
+			err = s.finalCheckpoint()
+		}
+	}
+	return errors.Join(err, s.closeFiles())
+}
+
+func (s *Store) finalCheckpoint() error {
+	if s.log.ActiveBytes() >= sealOnCloseBytes && s.applied == s.log.LastIndex() {
+		if err := s.log.Roll(); err != nil {
+			return err
+		}
+		if err := s.index.Seal(); err != nil {
+			return err
+		}
+	}
+	flushed, err := s.checkpoint()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+		return nil
+	case <-time.After(flushTimeout):
+		return fmt.Errorf("could not write a checkpoint to %s; nothing is lost, but the next start has more to replay", s.path("state"))
+	}
+}
+
+func (s *Store) checkpoint() (<-chan struct{}, error) {
+	if err := s.state.Commit(s.applied); err != nil {
+		return nil, err
+	}
+	return s.state.Flush()
+}
+
+func (s *Store) closeFiles() (err error) {
+	if s.state != nil {
+		err = s.state.Close()
+	}
+	if s.index != nil {
+		err = errors.Join(err, s.index.Close())
+	}
+	if s.log != nil {
+		err = errors.Join(err, s.log.Close())
+	}
+	if s.lock != nil {
+		err = errors.Join(err, s.lock.Close())
+	}
+	return err
+}
