@@ -128,3 +128,6 @@ func SplitKeys(keys []byte) iter.Seq[[]byte] {
 		}
 	}
 }
+
+// With returns a copy in which the named property has the given value.
+func (p Properties) With(name, value string) Properties { return p.Without(name).Append(name, value) }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/apogee/apogee/internal/record"
@@ -17,6 +18,7 @@ const (
 	Groups   Table = 3
 	Offsets  Table = 4
 	Readers  Table = 5
+	counts   Table = 6 // table → number of its rows (8), for those whose owners keep one
 )
 
 // purgeRows bounds one transaction of a Purge.
@@ -68,6 +70,19 @@ func (tx *Tx) change(table Table, key, value []byte) {
 	data.B = record.AppendRow(data.B, tx.nextLogOffset, tx.key, value)
 	tx.rows[string(tx.key)] = pendingRow{value, tx.nextLogOffset}
 	tx.nextLogOffset++
+}
+
+// Count returns the number that a table's owner keeps with AddCount, to enforce a limit.
+func (tx *Tx) Count(table Table) int {
+	if row := tx.Get(counts, []byte{byte(table)}); len(row) == 8 {
+		return int(binary.LittleEndian.Uint64(row))
+	}
+	return 0
+}
+
+// AddCount changes a table's Count.
+func (tx *Tx) AddCount(table Table, n int) {
+	tx.Put(counts, []byte{byte(table)}, binary.LittleEndian.AppendUint64(nil, uint64(tx.Count(table)+n)))
 }
 
 // Get returns a committed row's value, or nil.

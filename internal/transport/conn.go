@@ -173,3 +173,9 @@ func (b frameBudget) Acquire(n int) error {
 }
 
 func (b frameBudget) Release(n int) { b.conn.server.budget.Release(int64(n)) }
+
+// Abort logs why a request cannot be answered safely, and closes the connection instead.
+func (c *Conn) Abort(cause error) {
+	c.server.log.Warn("closing a connection", "client", c.Remote(), "error", cause)
+	c.Close()
+}

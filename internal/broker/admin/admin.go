@@ -1,0 +1,127 @@
+// Package admin holds the operator's actions and reports that span several features.
+package admin
+
+import (
+	"slices"
+
+	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/store"
+)
+
+// A Service is the operator's view of a broker.
+type Service struct {
+	Store   *store.Store
+	Topics  *topic.Registry
+	Groups  *group.Registry
+	Members *member.Registry
+	Offsets *offset.Book
+}
+
+// DeleteTopic removes a topic with its messages and every group's offsets in it.
+func (s *Service) DeleteTopic(name string) error {
+	t, err := s.Topics.Delete(name)
+	if t == nil || err != nil {
+		return err
+	}
+	return s.Offsets.Tidy(t.ID)
+}
+
+// DeleteGroup removes a group's settings and, if asked, its offsets.
+func (s *Service) DeleteGroup(name string, withOffsets bool) error {
+	if withOffsets {
+		if err := s.Offsets.Sync(); err != nil {
+			return err
+		}
+		for _, id := range s.Offsets.TopicsOf(name) {
+			if err := s.Offsets.Forget(name, id); err != nil {
+				return err
+			}
+		}
+	}
+	return s.Groups.Delete(name)
+}
+
+// GroupsOfTopic returns the groups that subscribe to a topic or have read it.
+func (s *Service) GroupsOfTopic(name string) []string {
+	groups := []string{}
+	if t := s.Topics.Find(name); t != nil {
+		groups = append(groups, s.Offsets.GroupsOf(t.ID)...)
+	}
+	for _, m := range s.Members.Subscribers(name) {
+		groups = append(groups, m.Group)
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
+}
+
+// TopicsOfGroup returns the topics that a group has read.
+func (s *Service) TopicsOfGroup(name string) []string {
+	names := []string{}
+	for _, id := range s.Offsets.TopicsOf(name) {
+		if t := s.Topics.ByID(id); t != nil {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// QueueStats describe one queue.
+type QueueStats struct {
+	First, End int64
+	LastStored int64 // the store time of the newest message, or 0
+}
+
+// TopicStats describes each queue of a topic.
+func (s *Service) TopicStats(name string) ([]QueueStats, error) {
+	t, err := s.Topics.Get(name)
+	if err != nil {
+		return nil, err
+	}
+	stats := make([]QueueStats, t.Queues())
+	for i := range stats {
+		q := &stats[i]
+		q.First, q.End = s.Store.Bounds(t.Queue(i))
+		if q.LastStored, err = s.Store.TimeAt(t.Queue(i), q.End-1); err != nil {
+			return nil, err
+		}
+	}
+	return stats, nil
+}
+
+// Progress is how far a group has got in one queue.
+type Progress struct {
+	Topic          string
+	Queue          int
+	Committed, End int64
+	LastConsumed   int64 // the store time of the last message consumed, or 0
+}
+
+// GroupProgress reports on each queue of the given topics, or of all that the group has read.
+func (s *Service) GroupProgress(groupName string, topics []string) ([]Progress, error) {
+	if len(topics) == 0 {
+		topics = s.TopicsOfGroup(groupName)
+	}
+	var report []Progress
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
+		t := s.Topics.Find(name)
+		if t == nil {
+			continue
+		}
+		committed, err := s.Offsets.Committed(groupName, t)
+		if err != nil {
+			return nil, err
+		}
+		for i := range t.ReadQueues {
+			first, end := s.Store.Bounds(t.Queue(i))
+			p := Progress{Topic: name, Queue: i, Committed: max(committed[i], first), End: end}
+			if p.LastConsumed, err = s.Store.TimeAt(t.Queue(i), p.Committed-1); err != nil {
+				return nil, err
+			}
+			report = append(report, p)
+		}
+	}
+	return report, nil
+}

@@ -1,0 +1,123 @@
+// Package filter decides which messages a subscription wants.
+package filter
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+)
+
+const (
+	// MaxExpressionBytes bounds one expression.
+	MaxExpressionBytes = 64 << 10
+
+	maxCacheBytes   = 4 << 20
+	cacheEntryBytes = 256
+)
+
+// The languages of expressions.
+const (
+	Tag   = "TAG"
+	SQL92 = "SQL92"
+)
+
+// An Expression is a filter as a client writes it. An empty language means Tag.
+type Expression struct{ Language, Text string }
+
+// ByTag reports whether the expression is a list of tags.
+func (e Expression) ByTag() bool { return e.Language == Tag || e.Language == "" }
+
+// A Filter is a compiled expression. It never changes. A nil Filter wants every message.
+type Filter struct {
+	tags   []string // sorted
+	hashes []uint32 // sorted
+}
+
+// TagHashes returns what a [store.Range] needs to skip other tags unread, or nil.
+func (f *Filter) TagHashes() []uint32 {
+	if f == nil {
+		return nil
+	}
+	return f.hashes
+}
+
+// Tags returns the tags that the filter names, which must not be changed.
+func (f *Filter) Tags() []string {
+	if f == nil {
+		return nil
+	}
+	return f.tags
+}
+
+// Matches reports whether the filter wants a message with these properties.
+func (f *Filter) Matches(p message.Properties) bool {
+	if f == nil {
+		return true
+	}
+	_, found := slices.BinarySearch(f.tags, string(p.Get(message.Tags)))
+	return found
+}
+
+// A Compiler compiles each expression once, since pull consumers send theirs with every request.
+// Its zero value is ready for use.
+type Compiler struct {
+	mu    sync.RWMutex
+	cache map[Expression]*Filter
+	bytes int
+}
+
+// Compile returns the filter of an expression.
+func (c *Compiler) Compile(e Expression) (*Filter, error) {
+	if text := trim(e.Text); text == "" || text == "*" {
+		return nil, nil
+	}
+	c.mu.RLock()
+	f := c.cache[e]
+	c.mu.RUnlock()
+	if f != nil {
+		return f, nil
+	}
+	f, err := compile(e)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.cache == nil || c.bytes > maxCacheBytes {
+		c.cache, c.bytes = map[Expression]*Filter{}, 0
+	}
+	c.cache[e], c.bytes = f, c.bytes+len(e.Text)+cacheEntryBytes
+	return f, nil
+}
+
+func compile(e Expression) (*Filter, error) {
+	switch {
+	case len(e.Text) > MaxExpressionBytes:
+		return nil, refusal.BadSubscription.Errorf("the filter expression is %d bytes long; the limit is %d", len(e.Text), MaxExpressionBytes)
+	case e.ByTag():
+		return compileTags(e.Text)
+	}
+	return nil, refusal.BadSubscription.Errorf("Apogee does not support filters of type %.40q; subscribe by tag", e.Language)
+}
+
+func compileTags(text string) (*Filter, error) {
+	f := new(Filter)
+	for tag := range strings.SplitSeq(text, "||") {
+		if tag = trim(tag); tag != "" {
+			f.tags, f.hashes = append(f.tags, tag), append(f.hashes, store.TagHash(tag))
+		}
+	}
+	if len(f.tags) == 0 {
+		return nil, refusal.BadSubscription.Errorf("the tag expression %.40q names no tag; use * for every message", text)
+	}
+	slices.Sort(f.tags)
+	slices.Sort(f.hashes)
+	return f, nil
+}
+
+// trim is Java's, which leaves wide spaces alone.
+func trim(s string) string { return strings.TrimFunc(s, func(r rune) bool { return r <= ' ' }) }

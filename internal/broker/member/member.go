@@ -1,0 +1,63 @@
+// Package member knows who is online: the consumers and producers of each group, as their
+// heartbeats describe them. None of it is stored.
+package member
+
+import (
+	"net/netip"
+
+	"github.com/apogee/apogee/internal/broker/filter"
+)
+
+// A Client is one connection, as the broker calls it back. A door implements it.
+type Client interface {
+	// Rebalance tells the client to work out its share of a group's queues again. It never blocks.
+	Rebalance(group string)
+}
+
+// An Identity is who a client says it is.
+type Identity struct {
+	ID       string
+	Address  netip.AddrPort
+	Language string
+	Version  int
+}
+
+// A Heartbeat lists everything that a client takes part in.
+type Heartbeat struct {
+	Identity
+	Consumers      []Consumer
+	ProducerGroups []string
+}
+
+// A Consumer is a client's part in a consumer group.
+type Consumer struct {
+	Group         string
+	Broadcast     bool
+	Style         string // CONSUME_PASSIVELY, CONSUME_ACTIVELY or CONSUME_POP
+	From          string // where a new group starts, such as FromTimestamp
+	Subscriptions map[string]Subscription
+}
+
+// Values that the broker acts on.
+const (
+	Push          = "CONSUME_PASSIVELY"
+	FromTimestamp = "CONSUME_FROM_TIMESTAMP"
+)
+
+// A Subscription is what a consumer wants of one topic. Subscriptions belong to connections, not
+// to groups, so one member's never overrides another's.
+type Subscription struct {
+	filter.Expression
+	Version int64 // raised by the client on each change
+
+	// Set by the registry.
+	Filter *filter.Filter
+	Err    error // why the expression cannot be used
+}
+
+// A Member is a live consumer. It never changes: each heartbeat replaces it.
+type Member struct {
+	Client Client
+	Identity
+	Consumer
+}

@@ -1,0 +1,111 @@
+package member
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/store"
+)
+
+// A consumer may start before its topic exists. Left alone, it would find the topic at its next
+// route poll, up to 30 s later. So its heartbeat creates the topic, and it is told to look again.
+
+// staysDeleted is how long a deleted topic is safe from being created by a new subscription.
+const staysDeleted = time.Minute
+
+// reminders are when subscribers are told again of a new topic. The Java client reads its list
+// of queues before it refreshes the route, so it takes two rebalances; and it merges those
+// that are asked for in quick succession.
+var reminders = []time.Duration{300 * time.Millisecond, 1500 * time.Millisecond}
+
+// needs are the groups and topics that a heartbeat implies and that do not exist.
+type needs struct {
+	groups []string
+	topics map[string]topic.Config
+}
+
+func (r *Registry) needsOf(members, before map[string]*Member) needs {
+	n := needs{topics: map[string]topic.Config{}}
+	for name, m := range members {
+		if r.groups.Find(name) == nil {
+			n.groups = append(n.groups, name)
+		}
+		// Admin tools find a group's brokers by the route of its retry topic.
+		if retry := message.RetryPrefix + name; r.topics.Find(retry) == nil {
+			n.topics[retry] = topic.Plain(max(r.groups.Settings(name).RetryQueues, 1))
+		}
+		if group.IsTool(name) || !r.topics.AutoCreates() {
+			continue
+		}
+		for t := range m.Subscriptions {
+			_, justDeleted := r.deleted[t]
+			// A subscription that outlived its topic does not bring it back.
+			if r.topics.Find(t) == nil && !topic.IsRetry(t) && !justDeleted && !before[name].subscribes(t) {
+				n.topics[t] = topic.Plain(message.DefaultQueues)
+			}
+		}
+	}
+	return n
+}
+
+func (m *Member) subscribes(topic string) (ok bool) {
+	if m != nil {
+		_, ok = m.Subscriptions[topic]
+	}
+	return ok
+}
+
+// createsPerTransaction keeps a huge heartbeat from holding up sends.
+const createsPerTransaction = 256
+
+func (r *Registry) provider(n needs) func() error {
+	var steps []func(*store.Tx) error
+	for _, name := range n.groups {
+		steps = append(steps, func(tx *store.Tx) error { return r.groups.EnsureIn(tx, name) })
+	}
+	for name, config := range n.topics {
+		steps = append(steps, func(tx *store.Tx) error {
+			// A name that cannot be a topic must not fail the heartbeat; pulls will say that it is missing.
+			_, _ = r.topics.EnsureIn(tx, name, config)
+			return nil
+		})
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	return func() (err error) {
+		for ; len(steps) > 0 && err == nil; steps = steps[min(len(steps), createsPerTransaction):] {
+			err = r.store.Update(func(tx *store.Tx) (err error) {
+				for _, step := range steps[:min(len(steps), createsPerTransaction)] {
+					err = cmp.Or(err, step(tx))
+				}
+				return err
+			})
+		}
+		return err
+	}
+}
+
+func (r *Registry) topicChanged(c topic.Change) {
+	switch {
+	case c.New == nil && c.Old != nil:
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.deleted[c.Old.Name] = r.clock.Now()
+	case c.New != nil && c.Old == nil && r.remind(c.New.Name):
+		for _, delay := range reminders {
+			r.clock.AfterFunc(delay, func() { r.remind(c.New.Name) })
+		}
+	}
+}
+
+func (r *Registry) remind(topic string) (anyone bool) {
+	members := r.Subscribers(topic)
+	for _, m := range members {
+		m.Client.Rebalance(m.Group)
+	}
+	return len(members) > 0
+}

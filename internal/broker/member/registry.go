@@ -1,0 +1,231 @@
+package member
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee/apogee/internal/broker/filter"
+	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/multimap"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+)
+
+const (
+	// Clients send a heartbeat every 30 s.
+	silenceLimit  = 120 * time.Second
+	sweepInterval = 10 * time.Second
+
+	maxGroupsPerClient = 10_000
+	maxClientIDBytes   = 1 << 10
+)
+
+// A Registry is the clients that are online. Close it after use.
+type Registry struct {
+	store      *store.Store
+	topics     *topic.Registry
+	groups     *group.Registry
+	filters    *filter.Compiler
+	clock      clock.Clock
+	stopSweeps func()
+
+	mu          sync.RWMutex
+	clients     map[Client]*presence
+	consumers   multimap.Map[string, Client, *Member] // by group
+	producers   multimap.Map[string, Client, Identity]
+	subscribers multimap.Map[string, *Member, struct{}] // by topic
+	deleted     map[string]time.Time                    // topics lately deleted
+}
+
+type presence struct {
+	lastHeartbeat  time.Time
+	members        map[string]*Member // by group
+	producerGroups []string
+}
+
+// New returns an empty registry, for a store that has not started.
+func New(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, c clock.Clock) *Registry {
+	r := &Registry{
+		store: s, topics: topics, groups: groups, filters: filters, clock: c,
+		clients: map[Client]*presence{}, deleted: map[string]time.Time{},
+	}
+	topics.Watch(r.topicChanged)
+	r.stopSweeps = clock.Every(c, sweepInterval, r.sweep)
+	return r
+}
+
+// Close stops the registry's timer.
+func (r *Registry) Close() { r.stopSweeps() }
+
+// Heartbeat makes the client a member of just the groups that h lists, at once. If groups or
+// topics have to be created for it, provide is not nil: call it before answering; it waits for
+// the disk. An error is about one group, and the others have been joined all the same.
+func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, err error) {
+	if h.ID == "" || len(h.ID) > maxClientIDBytes {
+		return nil, refusal.Invalid.Errorf("the client id is %d bytes long; use 1 to %d", len(h.ID), maxClientIDBytes)
+	}
+	if n := len(h.Consumers) + len(h.ProducerGroups); n > maxGroupsPerClient {
+		return nil, refusal.Forbidden.Errorf("one client lists %d groups; the limit is %d", n, maxGroupsPerClient)
+	}
+	members := make(map[string]*Member, len(h.Consumers))
+	for _, c := range h.Consumers {
+		if invalid := message.CheckGroupName(c.Group); invalid != nil {
+			err = invalid
+			continue
+		}
+		for name, s := range c.Subscriptions {
+			s.Filter, s.Err = r.filters.Compile(s.Expression)
+			c.Subscriptions[name] = s
+		}
+		members[c.Group] = &Member{client, h.Identity, c}
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.clients[client]
+	if p == nil {
+		p = &presence{members: map[string]*Member{}}
+		r.clients[client] = p
+	}
+	p.lastHeartbeat = r.clock.Now()
+	needs := r.needsOf(members, p.members)
+	for name := range p.members {
+		if members[name] == nil { // the Go client never says that it leaves
+			r.replace(p, name, nil)
+		}
+	}
+	for name, m := range members {
+		r.replace(p, name, m)
+	}
+	r.setProducerGroups(client, p, h.ProducerGroups, h.Identity)
+	return r.provider(needs), err
+}
+
+// replace changes one membership of a client, and tells the group if that moves any queue.
+func (r *Registry) replace(p *presence, name string, m *Member) {
+	old := p.members[name]
+	if old != nil {
+		delete(p.members, name)
+		r.consumers.Remove(name, old.Client)
+		for t := range old.Subscriptions {
+			r.subscribers.Remove(t, old)
+		}
+	}
+	if m != nil {
+		p.members[name] = m
+		r.consumers.Put(name, m.Client, m)
+		for t := range m.Subscriptions {
+			r.subscribers.Put(t, m, struct{}{})
+		}
+	}
+	sameTopics := func(Subscription, Subscription) bool { return true }
+	if old == m || old != nil && m != nil && old.ID == m.ID && maps.EqualFunc(old.Subscriptions, m.Subscriptions, sameTopics) {
+		return
+	}
+	if r.groups.Settings(name).Notify {
+		for _, other := range r.consumers[name] {
+			if !other.Broadcast {
+				other.Client.Rebalance(name)
+			}
+		}
+	}
+}
+
+func (r *Registry) setProducerGroups(client Client, p *presence, names []string, who Identity) {
+	for _, name := range p.producerGroups {
+		r.producers.Remove(name, client)
+	}
+	for _, name := range names {
+		r.producers.Put(name, client, who)
+	}
+	p.producerGroups = names
+}
+
+// Leave ends a client's part in a consumer group and in a producer group. Either may be empty.
+func (r *Registry) Leave(client Client, consumerGroup, producerGroup string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.clients[client]; p != nil {
+		r.replace(p, consumerGroup, nil)
+		r.producers.Remove(producerGroup, client)
+	}
+}
+
+// Disconnect forgets a client.
+func (r *Registry) Disconnect(client Client) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.forget(client)
+}
+
+func (r *Registry) forget(client Client) {
+	if p := r.clients[client]; p != nil {
+		for name := range p.members {
+			r.replace(p, name, nil)
+		}
+		r.setProducerGroups(client, p, nil, Identity{})
+		delete(r.clients, client)
+	}
+}
+
+func (r *Registry) sweep() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.clock.Now()
+	for client, p := range r.clients {
+		if now.Sub(p.lastHeartbeat) > silenceLimit {
+			r.forget(client)
+		}
+	}
+	maps.DeleteFunc(r.deleted, func(_ string, at time.Time) bool { return now.Sub(at) > staysDeleted })
+}
+
+// Find returns a client's membership of a group, or nil.
+func (r *Registry) Find(client Client, group string) *Member {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.consumers[group][client]
+}
+
+// Consumers returns a group's members, ordered by id. One that has just reconnected may be there twice.
+func (r *Registry) Consumers(group string) []*Member {
+	r.mu.RLock()
+	members := slices.Collect(maps.Values(r.consumers[group]))
+	r.mu.RUnlock()
+	slices.SortFunc(members, func(a, b *Member) int { return cmp.Or(cmp.Compare(a.ID, b.ID), a.Address.Compare(b.Address)) })
+	return members
+}
+
+// ConsumerIDs returns the ids over which a group's members share out its queues.
+func (r *Registry) ConsumerIDs(group string) []string {
+	var ids []string
+	for _, m := range r.Consumers(group) {
+		ids = append(ids, m.ID)
+	}
+	return slices.Compact(ids) // an id listed twice would leave queues unread
+}
+
+// StartsFromTime reports whether a member of the group asks to start from a time.
+func (r *Registry) StartsFromTime(group string) bool {
+	return slices.ContainsFunc(r.Consumers(group), func(m *Member) bool { return m.From == FromTimestamp })
+}
+
+// Producers returns a producer group's clients.
+func (r *Registry) Producers(group string) map[Client]Identity {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return maps.Clone(r.producers[group])
+}
+
+// Subscribers returns the members that subscribe to a topic, in no order.
+func (r *Registry) Subscribers(topic string) []*Member {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Keys(r.subscribers[topic]))
+}

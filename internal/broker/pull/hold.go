@@ -1,0 +1,66 @@
+package pull
+
+import "github.com/apogee/apogee/internal/message"
+
+// Hold parks a pull whose last Read had the given result, and reports whether it did; if not,
+// the result is the answer. wake is called once, when the queue has grown or the time is up,
+// unless the pull is cancelled first. It must not block, and should have the pull Read again.
+func (p *Pull) Hold(last Result, wake func()) bool {
+	s, heldBefore := p.service, !p.deadline.IsZero()
+	// A first read that skipped messages is answered at once, so that the client can commit past them.
+	if idle := last.Status == NothingNew || last.Status == NoMatch && heldBefore && last.Next == last.End; !idle || p.hold <= 0 {
+		return false
+	}
+	now := s.clock.Now()
+	if !heldBefore {
+		p.deadline = now.Add(p.hold)
+	} else if !now.Before(p.deadline) {
+		return false
+	}
+	s.mu.Lock()
+	p.wake = wake
+	p.timer = s.clock.AfterFunc(p.deadline.Sub(now), p.wakeNow)
+	s.held.Put(p.queue, p, struct{}{})
+	s.mu.Unlock()
+	if _, end := s.store.Bounds(p.queue); end != last.End { // it grew before the pull was parked
+		p.wakeNow()
+	}
+	return true
+}
+
+// Cancel drops a held pull.
+func (p *Pull) Cancel() { p.unpark() }
+
+func (p *Pull) wakeNow() {
+	if wake := p.unpark(); wake != nil {
+		wake()
+	}
+}
+
+func (p *Pull) unpark() (wake func()) {
+	p.service.mu.Lock()
+	defer p.service.mu.Unlock()
+	return p.unparkLocked()
+}
+
+func (p *Pull) unparkLocked() (wake func()) {
+	if wake, p.wake = p.wake, nil; wake != nil {
+		p.timer.Stop()
+		p.service.held.Remove(p.queue, p)
+	}
+	return wake
+}
+
+func (s *Service) wakeQueues(queues []message.QueueID) {
+	var wakes []func()
+	s.mu.Lock()
+	for _, q := range queues {
+		for p := range s.held[q] {
+			wakes = append(wakes, p.unparkLocked())
+		}
+	}
+	s.mu.Unlock()
+	for _, wake := range wakes {
+		wake()
+	}
+}

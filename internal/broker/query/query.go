@@ -1,0 +1,113 @@
+// Package query finds messages and offsets for people and tools: by key, by id and by time.
+package query
+
+import (
+	"bytes"
+	"math"
+
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+)
+
+// Limits on the answer to one look-up by key.
+const (
+	MaxMessages = 1024
+	maxBytes    = 8 << 20
+)
+
+// A Service answers queries.
+type Service struct {
+	store  *store.Store
+	topics *topic.Registry
+}
+
+// New returns a service.
+func New(s *store.Store, topics *topic.Registry) *Service { return &Service{store: s, topics: topics} }
+
+// A Visitor is shown a message, which is valid only during the call.
+type Visitor func(*topic.Topic, *message.Stored)
+
+// ByLogOffset shows the message that an offset id names.
+func (s *Service) ByLogOffset(logOffset int64, visit Visitor) error {
+	var t *topic.Topic
+	err := s.store.ReadAt(logOffset, func(m *message.Stored) {
+		if t = s.topics.ByID(m.Queue.Topic); t != nil {
+			visit(t, m)
+		}
+	})
+	if err == nil && t == nil {
+		return refusal.NotFound.Errorf("the message at log offset %d was deleted with its topic", logOffset)
+	}
+	return err
+}
+
+// A KeyQuery asks for a topic's messages that have a key, or that unique id.
+type KeyQuery struct {
+	Topic, Key   string
+	UniqueOnly   bool
+	Since, Until int64 // store times, both included
+	MaxMessages  int
+}
+
+// ByKey shows the messages that match exactly, newest first.
+func (s *Service) ByKey(q KeyQuery, visit Visitor) error {
+	t, err := s.topics.Get(q.Topic)
+	if err != nil {
+		return err
+	}
+	if q.UniqueOnly {
+		// Clients guess the range from the id, by their own clock and time zone.
+		q.Since, q.Until = 0, math.MaxInt64
+	}
+	key, count, size := []byte(q.Key), 0, 0
+	err = s.store.FindKey(t.ID, key, q.Since, q.Until, func(m *message.Stored) bool {
+		labels := m.Properties.Labels()
+		matches := bytes.Equal(labels.UniqueID, key)
+		for own := range message.SplitKeys(labels.Keys) {
+			matches = matches || !q.UniqueOnly && bytes.Equal(own, key)
+		}
+		if matches {
+			visit(t, m)
+			count, size = count+1, size+len(m.Body)+len(m.Properties)
+		}
+		return count < min(max(q.MaxMessages, 1), MaxMessages) && size < maxBytes
+	})
+	if err == nil && count == 0 {
+		return refusal.NotFound.Errorf("no message of topic %s has the key %.200q in that time range", t.Name, q.Key)
+	}
+	return err
+}
+
+// queue returns a queue's id. One that does not exist is empty, and so is the id returned for it.
+func (s *Service) queue(topicName string, index int) message.QueueID {
+	if t := s.topics.Find(topicName); t != nil && index >= 0 {
+		return t.Queue(index)
+	}
+	return message.QueueID{}
+}
+
+// Bounds returns the offset of a queue's oldest message, and that which its next will have.
+func (s *Service) Bounds(topic string, queue int) (first, end int64) {
+	return s.store.Bounds(s.queue(topic, queue))
+}
+
+// OldestTime returns the store time of a queue's oldest message, or 0.
+func (s *Service) OldestTime(topic string, queue int) (int64, error) {
+	q := s.queue(topic, queue)
+	first, _ := s.store.Bounds(q)
+	return s.store.TimeAt(q, first)
+}
+
+// FirstSince returns the offset of the first message stored at or after a time, or the queue's end.
+func (s *Service) FirstSince(topic string, queue int, time int64) (int64, error) {
+	return s.store.SearchTime(s.queue(topic, queue), time)
+}
+
+// LastUntil returns the offset of the last message stored at or before a time, or the queue's first.
+func (s *Service) LastUntil(topic string, queue int, time int64) (int64, error) {
+	after, err := s.FirstSince(topic, queue, min(time, math.MaxInt64-1)+1)
+	first, _ := s.Bounds(topic, queue)
+	return max(after-1, first), err
+}

@@ -1,0 +1,79 @@
+// Package topic keeps the broker's topics: their settings, and when they come and go.
+package topic
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+)
+
+// Config is what an operator can set. It is stored as JSON.
+type Config struct {
+	ReadQueues  int               `json:"readQueues"`
+	WriteQueues int               `json:"writeQueues"`
+	Perm        message.Perm      `json:"perm"`
+	Order       bool              `json:"order,omitempty"`
+	MultiTag    bool              `json:"multiTag,omitempty"` // kept for clients; it changes nothing
+	SysFlag     int               `json:"sysFlag,omitempty"`  // likewise
+	Attributes  map[string]string `json:"attributes,omitempty"`
+}
+
+// A Topic is one version of a topic's settings. It never changes.
+type Topic struct {
+	Name string          `json:"-"`
+	ID   message.TopicID `json:"id"`
+	Config
+}
+
+// Plain returns the settings of a readable and writable topic.
+func Plain(queues int) Config {
+	return Config{ReadQueues: queues, WriteQueues: queues, Perm: message.PermRead | message.PermWrite}
+}
+
+// Queues returns how many queues clients may name.
+func (c *Config) Queues() int { return max(c.ReadQueues, c.WriteQueues) }
+
+// Queue returns the id of one of the topic's queues.
+func (t *Topic) Queue(index int) message.QueueID {
+	return message.QueueID{Topic: t.ID, Index: uint32(index)}
+}
+
+// CheckQueue refuses a queue that the topic does not have.
+func (t *Topic) CheckQueue(index int) error {
+	if index < 0 || index >= t.Queues() {
+		return refusal.Invalid.Errorf("topic %s has no queue %d: it has %d; refresh the route", t.Name, index, t.Queues())
+	}
+	return nil
+}
+
+// IsRetry reports whether name is a group's retry topic.
+func IsRetry(name string) bool { return strings.HasPrefix(name, message.RetryPrefix) }
+
+// attributeValues lists the attributes that a topic can have, with their values; nil is any.
+var attributeValues = map[string][]string{
+	"message.type":          {"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"},
+	"queue.type":            {"SimpleCQ", "BatchCQ"}, // clients cannot tell them apart
+	"cleanup.policy":        {"DELETE"},
+	"reserve.time":          nil,
+	"lite.topic.expiration": nil,
+}
+
+func (c *Config) check() error {
+	if min(c.ReadQueues, c.WriteQueues) < 0 || c.Queues() < 1 || c.Queues() > message.MaxQueues {
+		return refusal.Invalid.Errorf("a topic cannot have %d read and %d write queues; use 1 to %d", c.ReadQueues, c.WriteQueues, message.MaxQueues)
+	}
+	if c.Perm < 0 || c.Perm >= 2*message.PermPriority {
+		return refusal.Invalid.Errorf("%d is not a permission; use 2 (write), 4 (read) or 6 (both)", c.Perm)
+	}
+	for name, value := range c.Attributes {
+		if values, known := attributeValues[name]; !known {
+			return refusal.Invalid.Errorf("a topic has no attribute %q; use one of %v", name, slices.Sorted(maps.Keys(attributeValues)))
+		} else if values != nil && !slices.Contains(values, value) {
+			return refusal.Unsupported.Errorf("Apogee does not support %s=%s; use one of %v", name, value, values)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+// Package remoting is the broker's door for RocketMQ's classic clients and tools. It decodes a
+// request, calls the broker and encodes the answer; it holds no rule of messaging.
+package remoting
+
+import (
+	"cmp"
+	"net/netip"
+	"sync"
+
+	"github.com/apogee/apogee/internal/broker/admin"
+	"github.com/apogee/apogee/internal/broker/filter"
+	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/pull"
+	"github.com/apogee/apogee/internal/broker/query"
+	"github.com/apogee/apogee/internal/broker/send"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/transport"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+// region is the one that RocketMQ's brokers report unless told otherwise. Traces carry it.
+const region = "DefaultRegion"
+
+// A Door serves the broker's ports. Set every field.
+type Door struct {
+	Cluster, BrokerName string
+	// Advertised is where clients reach the broker. Without an IP, each connection's own is used.
+	Advertised netip.AddrPort
+
+	Topics  *topic.Registry
+	Groups  *group.Registry
+	Members *member.Registry
+	Offsets *offset.Book
+	Filters *filter.Compiler
+	Sends   *send.Service
+	Pulls   *pull.Service
+	Queries *query.Service
+	Admin   *admin.Service
+}
+
+// A handler answers a request, or returns the error to answer with.
+type handler func(*session, *wire.Command) error
+
+// handlers run on the connection's reader, so they take effect in the order of their requests.
+// Those that may wait for the disk are wrapped in background.
+var handlers = map[wire.Code]handler{
+	wire.SendMessage:      (*session).send,
+	wire.SendMessageV2:    (*session).send,
+	wire.SendBatchMessage: (*session).send,
+
+	wire.PullMessage:          (*session).pull,
+	wire.LitePullMessage:      (*session).pull,
+	wire.UpdateConsumerOffset: (*session).commitOffset,
+	wire.QueryConsumerOffset:  background((*session).queryOffset),
+
+	wire.Heartbeat:         (*session).heartbeat,
+	wire.UnregisterClient:  (*session).unregister,
+	wire.GetConsumerList:   (*session).consumerList,
+	wire.CheckClientConfig: (*session).checkSubscription,
+
+	wire.GetMaxOffset:         (*session).queueBound,
+	wire.GetMinOffset:         (*session).queueBound,
+	wire.GetEarliestStoreTime: background((*session).oldestTime),
+	wire.SearchOffsetByTime:   background((*session).searchTime),
+	wire.ViewMessageByID:      background((*session).viewMessage),
+	wire.QueryMessage:         background((*session).queryKey),
+
+	wire.UpdateTopic:          background((*session).updateTopic),
+	wire.UpdateTopicList:      background((*session).updateTopics),
+	wire.DeleteTopicInBroker:  background((*session).deleteTopic),
+	wire.GetTopicConfig:       (*session).topicConfig,
+	wire.GetAllTopicConfigs:   background((*session).topicConfigs),
+	wire.GetBrokerSystemTopic: (*session).systemTopics,
+	wire.GetTopicStats:        background((*session).topicStats),
+	wire.GetGroupsOfTopic:     (*session).groupsOfTopic,
+
+	wire.UpdateGroup:        background((*session).updateGroup),
+	wire.UpdateGroupList:    background((*session).updateGroups),
+	wire.DeleteGroup:        background((*session).deleteGroup),
+	wire.GetGroupConfig:     (*session).groupConfig,
+	wire.GetAllGroupConfigs: background((*session).groupConfigs),
+	wire.GetTopicsOfGroup:   (*session).topicsOfGroup,
+	wire.GetConsumeStats:    background((*session).groupProgress),
+	wire.GetConsumerConns:   (*session).consumerConnections,
+	wire.GetProducerConns:   (*session).producerConnections,
+}
+
+// maxBackground bounds the answers that one connection has in the making, each of which may be
+// megabytes.
+const maxBackground = 8
+
+// A session is one connection's state.
+type session struct {
+	*Door
+	conn      *transport.Conn
+	remote    netip.AddrPort
+	storeHost netip.AddrPort
+	extra     message.Properties // what every delivered message says about this broker
+	slots     chan struct{}      // of maxBackground
+
+	messages []message.Message // reused by each send
+
+	mu     sync.Mutex
+	held   map[*pull.Pull]struct{}
+	closed bool
+}
+
+// Open starts serving a connection.
+func (d *Door) Open(conn *transport.Conn) transport.Session {
+	return &session{
+		Door: d, conn: conn, remote: conn.Remote(),
+		storeHost: netip.AddrPortFrom(cmp.Or(d.Advertised.Addr(), conn.Local().Addr()), d.Advertised.Port()),
+		extra:     message.Properties{}.Append(message.Region, region).Append(message.Cluster, d.Cluster).Append(message.TraceOn, "true"),
+		slots:     make(chan struct{}, maxBackground),
+		held:      map[*pull.Pull]struct{}{},
+	}
+}
+
+func (s *session) Serve(request *wire.Command) {
+	if handle := handlers[request.Code]; handle == nil {
+		s.conn.Unsupported(request.Header)
+	} else if err := handle(s, request); err != nil {
+		s.conn.Refuse(request.Header, err).Send()
+	}
+}
+
+func (s *session) Close() {
+	s.Members.Disconnect(s)
+	s.cancelHeldPulls()
+}
+
+func background(handle handler) handler {
+	return func(s *session, request *wire.Command) error {
+		request = request.Clone()
+		s.later(request.Header, request.Size(), func() error { return handle(s, request) })
+		return nil
+	}
+}
+
+// later finishes a request of the given size while the connection's next ones are served.
+func (s *session) later(request wire.Header, size int, finish func() error) {
+	s.conn.Go(size, func() {
+		s.slots <- struct{}{}
+		defer func() { <-s.slots }()
+		if err := finish(); err != nil {
+			s.conn.Refuse(request, err).Send()
+		}
+	})
+}
+
+// done answers a request that has no result, unless err says that it failed.
+func (s *session) done(request wire.Header, err error) error {
+	if err == nil {
+		s.conn.Reply(request, wire.Success).Send()
+	}
+	return err
+}
+
+// answer sends a body, unless err says that the request failed.
+func (s *session) answer(request *wire.Command, body any, err error) error {
+	if err == nil {
+		s.conn.Reply(request.Header, wire.Success).SendJSON(body)
+	}
+	return err
+}
+
+// answerNumber sends one field, unless err says that the request failed.
+func (s *session) answerNumber(request *wire.Command, name string, n int64, err error) error {
+	if err == nil {
+		reply := s.conn.Reply(request.Header, wire.Success)
+		reply.Int(name, n)
+		reply.Send()
+	}
+	return err
+}
+
+func (s *session) queueKey(topic string, queue int) wire.QueueKey {
+	return wire.QueueKey{BrokerName: s.BrokerName, QueueID: queue, Topic: topic}
+}

@@ -1,0 +1,129 @@
+package remoting
+
+import (
+	"cmp"
+
+	"github.com/apogee/apogee/internal/broker/filter"
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+// Rebalance implements member.Client.
+func (s *session) Rebalance(group string) {
+	notice := s.conn.Notify(wire.NotifyMembersChanged)
+	notice.String("consumerGroup", group)
+	notice.Post(0)
+}
+
+func expressionOf(s wire.Subscription) filter.Expression {
+	return filter.Expression{Language: s.Language, Text: s.Expression}
+}
+
+// heartbeat never offers the short form of heartbeat, so clients always list their subscriptions.
+func (s *session) heartbeat(request *wire.Command) error {
+	var body wire.HeartbeatBody
+	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
+		return err
+	}
+	h := member.Heartbeat{Identity: member.Identity{
+		ID: body.ClientID, Address: s.remote, Language: request.Language.String(), Version: int(request.Version),
+	}}
+	for _, p := range body.Producers {
+		h.ProducerGroups = append(h.ProducerGroups, p.Group)
+	}
+	for _, c := range body.Consumers {
+		subscriptions := make(map[string]member.Subscription, len(c.Subscriptions))
+		for _, sub := range c.Subscriptions {
+			subscriptions[sub.Topic] = member.Subscription{Expression: expressionOf(sub), Version: int64(sub.Version)}
+		}
+		h.Consumers = append(h.Consumers, member.Consumer{
+			Group: c.Group, Broadcast: c.Model == wire.Broadcasting, Style: c.Style, From: c.From, Subscriptions: subscriptions,
+		})
+	}
+	provide, err := s.Members.Heartbeat(s, h)
+	header := request.Header
+	if provide == nil {
+		return s.done(header, err)
+	}
+	s.later(header, len(request.Body), func() error { return s.done(header, cmp.Or(provide(), err)) })
+	return nil
+}
+
+// unregister answers once the offsets that a leaving consumer sent without waiting are on disk.
+func (s *session) unregister(request *wire.Command) error {
+	s.Members.Leave(s, string(request.Field("consumerGroup")), string(request.Field("producerGroup")))
+	header := request.Header
+	s.later(header, 0, func() error { return s.done(header, s.Offsets.Sync()) })
+	return nil
+}
+
+func (s *session) consumerList(request *wire.Command) error {
+	params := request.Params()
+	group := params.String("consumerGroup")
+	ids := s.Members.ConsumerIDs(group)
+	if params.Err == nil && len(ids) == 0 {
+		// Given an error, the Java client keeps its queues until its heartbeat has arrived.
+		s.conn.RefuseAs(request.Header, wire.SystemError, notOnline(group)).Send()
+		return nil
+	}
+	return s.answer(request, wire.ConsumerList{IDs: ids}, params.Err)
+}
+
+func notOnline(group string) error {
+	return refusal.NotOnline.Errorf("no client of group %.200q is online", group)
+}
+
+func (s *session) checkSubscription(request *wire.Command) error {
+	var body wire.ClientCheck
+	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
+		return err
+	}
+	_, err := s.Filters.Compile(expressionOf(body.Subscription))
+	return s.done(request.Header, err)
+}
+
+func connectionOf(who member.Identity) wire.Connection {
+	return wire.Connection{Address: who.Address.String(), ID: who.ID, Language: who.Language, Version: who.Version}
+}
+
+func (s *session) consumerConnections(request *wire.Command) error {
+	params := request.Params()
+	group := params.String("consumerGroup")
+	members := s.Members.Consumers(group)
+	if len(members) == 0 {
+		return cmp.Or(params.Err, notOnline(group))
+	}
+	body := wire.ConsumerConnections{
+		Subscriptions: map[string]wire.Subscription{}, Style: members[0].Style, From: members[0].From, Model: wire.Clustering,
+	}
+	if members[0].Broadcast {
+		body.Model = wire.Broadcasting
+	}
+	for _, m := range members {
+		body.Connections = append(body.Connections, connectionOf(m.Identity))
+		for topic, sub := range m.Subscriptions {
+			if shown, ok := body.Subscriptions[topic]; !ok || int64(shown.Version) < sub.Version {
+				body.Subscriptions[topic] = wire.Subscription{
+					Topic: topic, Expression: sub.Text, Language: cmp.Or(sub.Language, filter.Tag),
+					Version: wire.LooseInt(sub.Version), Tags: sub.Filter.Tags(),
+				}
+			}
+		}
+	}
+	return s.answer(request, body, nil)
+}
+
+func (s *session) producerConnections(request *wire.Command) error {
+	params := request.Params()
+	group := params.String("producerGroup")
+	var body wire.ProducerConnections
+	for _, who := range s.Members.Producers(group) {
+		body.Connections = append(body.Connections, connectionOf(who))
+	}
+	if params.Err == nil && len(body.Connections) == 0 {
+		s.conn.RefuseAs(request.Header, wire.SystemError, notOnline(group)).Send()
+		return nil
+	}
+	return s.answer(request, body, params.Err)
+}

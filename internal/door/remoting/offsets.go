@@ -1,0 +1,60 @@
+package remoting
+
+import (
+	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+func (s *session) commitOffset(request *wire.Command) error {
+	params := request.Params()
+	group, topic := params.String("consumerGroup"), params.String("topic")
+	queue, next := params.Int("queueId"), params.Int64("commitOffset")
+	if params.Err != nil {
+		return params.Err
+	}
+	t, err := s.Topics.Get(topic)
+	if err != nil {
+		return err
+	}
+	return s.whenStored(request, func(waiter store.Waiter) error { return s.Offsets.Commit(group, t, queue, next, waiter) })
+}
+
+// whenStored starts a change, and answers the request when the change tells its waiter.
+func (s *session) whenStored(request *wire.Command, change func(store.Waiter) error) error {
+	header, hold := request.Header, s.conn.Hold(request.Size())
+	err := change(store.WaiterFunc(func(err error) {
+		if err != nil {
+			s.conn.Refuse(header, err).Post(hold)
+		} else {
+			s.conn.Reply(header, wire.Success).Post(hold)
+		}
+	}))
+	if err != nil {
+		s.conn.Release(hold)
+	}
+	return err
+}
+
+func (s *session) queryOffset(request *wire.Command) error {
+	params := request.Params()
+	q := offset.Query{
+		Group: params.String("consumerGroup"), Topic: params.String("topic"), Queue: params.Int("queueId"),
+		CommittedOnly: !params.BoolOr("setZeroIfNotFound", true),
+	}
+	if params.Err != nil {
+		return params.Err
+	}
+	q.FromTime = s.Members.StartsFromTime(q.Group)
+	start, err := s.Offsets.Start(q)
+	if kind := refusal.KindOf(err); err != nil && (kind == refusal.Internal || kind == refusal.Unavailable) {
+		// Java 4.9 takes any error for "no offset", and skips or replays the queue.
+		s.conn.Abort(err)
+		return nil
+	}
+	if err == nil && start == offset.None {
+		err = refusal.NotFound.Errorf("group %s has no offset in queue %d of topic %s", q.Group, q.Queue, q.Topic)
+	}
+	return s.answerNumber(request, "offset", start, err)
+}

@@ -1,0 +1,134 @@
+package remoting
+
+import (
+	"errors"
+	"time"
+
+	"github.com/apogee/apogee/internal/broker/filter"
+	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/pull"
+	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+// maxHeldPulls bounds one connection's waiting pulls. A client has one for each queue.
+const maxHeldPulls = 100_000
+
+// typicalReplyBytes holds the 32 messages of a usual pull without growing.
+const typicalReplyBytes = 64 << 10
+
+var pullCodes = [...]wire.Code{
+	pull.Found: wire.Success, pull.NothingNew: wire.PullNotFound,
+	pull.NoMatch: wire.PullRetryImmediately, pull.OffsetMoved: wire.PullOffsetMoved,
+}
+
+func (s *session) pull(request *wire.Command) error {
+	params := request.Params()
+	flags, language := params.Int("sysFlag"), string(request.Field("expressionType"))
+	r := pull.Request{
+		Client: s, Group: params.String("consumerGroup"), Topic: params.String("topic"),
+		Queue: params.Int("queueId"), Offset: params.Int64("queueOffset"),
+		MaxMessages: params.Int("maxMsgNums"), MaxBytes: params.IntOr("maxMsgBytes", 0),
+		Commit: offset.None, Version: params.Int64Or("subVersion", 0),
+		// The Go client says TAG whatever it subscribes to.
+		ChecksTags: request.Language == wire.Java && filter.Expression{Language: language}.ByTag(),
+	}
+	if flags&wire.PullCommits != 0 {
+		r.Commit = params.Int64("commitOffset")
+	}
+	if flags&wire.PullMayWait != 0 {
+		r.Hold = time.Duration(min(params.Int64("suspendTimeoutMillis"), pull.MaxHold.Milliseconds())) * time.Millisecond
+	}
+	if flags&wire.PullHasExpression != 0 {
+		r.Expression = &filter.Expression{Language: language, Text: string(request.Field("subscription"))}
+	}
+	if params.Err != nil {
+		return params.Err
+	}
+	p, err := s.Pulls.Accept(&r)
+	if err != nil {
+		return err
+	}
+	// What is in memory is served from here, which saves a switch of goroutines.
+	header := request.Header
+	if err := s.answerPull(header, p, true); !errors.Is(err, store.ErrCold) {
+		return err
+	}
+	s.later(header, 0, func() error { return s.answerPull(header, p, false) })
+	return nil
+}
+
+func (s *session) answerPull(request wire.Header, p *pull.Pull, noWait bool) error {
+	records := s.newRecords()
+	result, err := p.Read(noWait, func(m *message.Stored) { records.add(p.Topic.Name, m) })
+	if err != nil {
+		return err
+	}
+	if result.Status != pull.Found {
+		if held, err := s.hold(request, p, result); held || err != nil {
+			return err
+		}
+	}
+	reply := s.conn.Reply(request, pullCodes[result.Status])
+	reply.Int("nextBeginOffset", result.Next)
+	reply.Int("minOffset", result.First)
+	reply.Int("maxOffset", result.End)
+	reply.Int("suggestWhichBrokerId", 0)
+	reply.SendBuffer(records.body)
+	return nil
+}
+
+func (s *session) hold(request wire.Header, p *pull.Pull, last pull.Result) (bool, error) {
+	s.mu.Lock()
+	count, closed := len(s.held), s.closed
+	if count < maxHeldPulls && !closed {
+		s.held[p] = struct{}{}
+	}
+	s.mu.Unlock()
+	if count >= maxHeldPulls {
+		return false, refusal.Forbidden.Errorf("this connection has its limit of %d waiting pulls; spread the queues over more clients", maxHeldPulls)
+	}
+	held := !closed && p.Hold(last, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if delete(s.held, p); !s.closed {
+			s.later(request, 0, func() error { return s.answerPull(request, p, false) })
+		}
+	})
+	if !held {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.held, p)
+	}
+	return held, nil
+}
+
+func (s *session) cancelHeldPulls() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for p := range s.held {
+		p.Cancel()
+	}
+}
+
+// records builds a body of messages.
+type records struct {
+	context wire.RecordContext
+	body    *buffer.Buffer // nil until there is one
+}
+
+func (s *session) newRecords() records {
+	return records{context: wire.RecordContext{StoreHost: s.storeHost, Extra: s.extra}}
+}
+
+func (r *records) add(topic string, m *message.Stored) {
+	if r.context.Topic = topic; r.body == nil {
+		r.body = buffer.Get(typicalReplyBytes)
+	}
+	r.body.Grow(r.context.MaxSize(m))
+	r.body.B = r.context.Append(r.body.B, m)
+}

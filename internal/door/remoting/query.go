@@ -1,0 +1,77 @@
+package remoting
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/apogee/apogee/internal/broker/query"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+func (s *session) queueBound(request *wire.Command) error {
+	params := request.Params()
+	bound, end := s.Queries.Bounds(params.String("topic"), params.Int("queueId"))
+	if request.Code == wire.GetMaxOffset {
+		bound = end
+	}
+	return s.answerNumber(request, "offset", bound, params.Err)
+}
+
+func (s *session) oldestTime(request *wire.Command) error {
+	params := request.Params()
+	time, err := s.Queries.OldestTime(params.String("topic"), params.Int("queueId"))
+	return s.answerNumber(request, "timestamp", cmp.Or(time, -1), cmp.Or(params.Err, err))
+}
+
+func (s *session) searchTime(request *wire.Command) error {
+	params, search := request.Params(), s.Queries.FirstSince
+	if strings.EqualFold(string(request.Field("boundaryType")), "UPPER") {
+		search = s.Queries.LastUntil
+	}
+	offset, err := search(params.String("topic"), params.Int("queueId"), params.Int64("timestamp"))
+	return s.answerNumber(request, "offset", offset, cmp.Or(params.Err, err))
+}
+
+func (s *session) viewMessage(request *wire.Command) error {
+	params, records := request.Params(), s.newRecords()
+	logOffset := params.Int64("offset")
+	if params.Err != nil {
+		return params.Err
+	}
+	if err := s.Queries.ByLogOffset(logOffset, func(t *topic.Topic, m *message.Stored) { records.add(t.Name, m) }); err != nil {
+		return err
+	}
+	s.conn.Reply(request.Header, wire.Success).SendBuffer(records.body)
+	return nil
+}
+
+func (s *session) queryKey(request *wire.Command) error {
+	params, records, kind := request.Params(), s.newRecords(), string(request.Field("indexType"))
+	q := query.KeyQuery{
+		Topic: params.String("topic"), Key: params.String("key"), MaxMessages: params.Int("maxNum"),
+		Since: params.Int64("beginTimestamp"), Until: params.Int64("endTimestamp"),
+		UniqueOnly: params.BoolOr("_UNIQUE_KEY_QUERY", false) || kind == "U",
+	}
+	if params.Err != nil {
+		return params.Err
+	}
+	if kind == "T" || len(request.Field("lastKey")) > 0 {
+		return refusal.Unsupported.Errorf("Apogee does not look messages up by tag, nor in pages; use a key and a time range")
+	}
+	var newest message.Stored
+	err := s.Queries.ByKey(q, func(t *topic.Topic, m *message.Stored) {
+		newest.StoreTime, newest.LogOffset = max(newest.StoreTime, m.StoreTime), max(newest.LogOffset, m.LogOffset)
+		records.add(t.Name, m)
+	})
+	if err != nil {
+		return err
+	}
+	reply := s.conn.Reply(request.Header, wire.Success)
+	reply.Int("indexLastUpdateTimestamp", newest.StoreTime)
+	reply.Int("indexLastUpdatePhyoffset", newest.LogOffset)
+	reply.SendBuffer(records.body)
+	return nil
+}

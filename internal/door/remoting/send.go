@@ -1,0 +1,97 @@
+package remoting
+
+import (
+	"sync"
+
+	"github.com/apogee/apogee/internal/broker/send"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/transport"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+// keptMessages bounds what a session keeps of the slice that a large batch needed.
+const keptMessages = 256
+
+// A pendingSend waits for its messages to be stored.
+type pendingSend struct {
+	session *session
+	request wire.Header
+	hold    transport.Hold
+	count   int
+	receipt send.Receipt
+}
+
+var pendingSends = sync.Pool{New: func() any { return new(pendingSend) }}
+
+func (s *session) send(request *wire.Command) error {
+	var h wire.SendHeader
+	if err := h.Decode(request); err != nil {
+		return err
+	}
+	defer s.dropMessages()
+	if err := s.decodeMessages(&h, request.Body); err != nil {
+		return err
+	}
+	if request.Language == wire.Go { // it was lent a route with this many queues
+		h.TemplateQueues = max(h.TemplateQueues, message.DefaultQueues)
+	}
+	p, _ := pendingSends.Get().(*pendingSend)
+	p.session, p.request, p.count = s, request.Header, len(s.messages)
+	p.hold = s.conn.Hold(len(request.Body) + len(h.Properties))
+	err := s.Sends.Send(&send.Request{
+		Topic: h.Topic, Queue: h.QueueID, Messages: s.messages, Template: h.Template, TemplateQueues: h.TemplateQueues,
+	}, &p.receipt, p)
+	if err != nil {
+		s.conn.Release(p.hold)
+	}
+	return err
+}
+
+func (s *session) decodeMessages(h *wire.SendHeader, body []byte) (err error) {
+	m := message.Message{
+		Body: body, Properties: h.Properties, Flag: h.Flag, SysFlag: h.SysFlag,
+		ReconsumeTimes: h.ReconsumeTimes, BornTime: h.BornTime, BornHost: s.remote,
+	}
+	if !h.Batch {
+		s.messages = append(s.messages, m)
+		return nil
+	}
+	if len(body) > message.MaxBodyBytes {
+		return refusal.IllegalMessage.Errorf("the batch is %d bytes and the limit is %d; split it", len(body), message.MaxBodyBytes)
+	}
+	for len(body) > 0 && len(s.messages) <= send.MaxBatchMessages && err == nil {
+		body, err = wire.DecodeBatchItem(body, &m)
+		s.messages = append(s.messages, m)
+	}
+	return err
+}
+
+// dropMessages lets go of the frame that the messages borrow from.
+func (s *session) dropMessages() {
+	clear(s.messages)
+	if s.messages = s.messages[:0]; cap(s.messages) > keptMessages {
+		s.messages = nil
+	}
+}
+
+// Done implements store.Waiter.
+func (p *pendingSend) Done(err error) {
+	s := p.session
+	if err != nil {
+		s.conn.Refuse(p.request, err).Post(p.hold)
+		return
+	}
+	reply := s.conn.Reply(p.request, wire.Success)
+	reply.OffsetIDs("msgId", s.storeHost, p.receipt.First.LogOffset, p.count)
+	reply.Int("queueId", int64(p.receipt.First.Queue.Index))
+	reply.Int("queueOffset", p.receipt.First.QueueOffset)
+	if p.count == 1 {
+		reply.Bytes("transactionId", p.receipt.UniqueID)
+	}
+	reply.String(message.Region, region)
+	reply.String(message.TraceOn, "true")
+	reply.Post(p.hold)
+	p.session = nil
+	pendingSends.Put(p)
+}

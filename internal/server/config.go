@@ -1,0 +1,127 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/store"
+)
+
+// Config is what `apogee serve` can be told. A port of 0 means any free one.
+type Config struct {
+	DataDir                                     string
+	Host                                        string
+	Advertise                                   string // host or host:port
+	Insecure                                    bool
+	NamesrvPort, BrokerPort, GRPCPort, HTTPPort int
+	Flush                                       string
+	AutoCreateTopics                            bool
+	Cluster, BrokerName                         string
+
+	// What the server runs on. Tests replace these.
+	FS           vfs.FS
+	Clock        clock.Clock
+	Log          *slog.Logger
+	SegmentBytes int64
+}
+
+// DefaultConfig returns the settings of a server that is told nothing.
+func DefaultConfig() Config {
+	return Config{
+		DataDir: "./apogee-data", Host: "127.0.0.1",
+		NamesrvPort: 9876, BrokerPort: 10911, GRPCPort: 8081, HTTPPort: 9875,
+		Flush: "sync", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
+		FS: vfs.Default, Clock: clock.Real, Log: slog.Default(),
+	}
+}
+
+const resolveTimeout = 5 * time.Second
+
+// Routes are cut apart at commas, colons, semicolons and spaces by one client or another.
+var validName = regexp.MustCompile(`^[\pL\pN_.%|@-]{1,100}$`)
+
+// resolved is a Config after checking.
+type resolved struct {
+	stage          store.Stage
+	listenIP       netip.Addr
+	advertisedHost string // empty: each connection's own IP
+	advertisedIP   netip.Addr
+	advertisedPort uint16 // 0: the broker's own
+}
+
+func (c *Config) resolve() (r resolved, err error) {
+	switch strings.ToLower(c.Flush) {
+	case "sync":
+		r.stage = store.Committed
+	case "async":
+		r.stage = store.Written
+	default:
+		return r, fmt.Errorf("--flush is %q; use sync or async", c.Flush)
+	}
+	if c.DataDir == "" {
+		return r, fmt.Errorf("--data-dir is empty; name a directory, such as %s", DefaultConfig().DataDir)
+	}
+	for _, name := range []string{c.Cluster, c.BrokerName} {
+		if !validName.MatchString(name) {
+			return r, fmt.Errorf("%q cannot name a cluster or a broker; use up to 100 letters, digits and _ . -", name)
+		}
+	}
+	if r.listenIP, err = lookUp(c.Host); err != nil {
+		return r, fmt.Errorf("--host %q is not an address: %w; use an IP of this machine, or 0.0.0.0 for all", c.Host, err)
+	}
+	if !r.listenIP.IsLoopback() && !c.Insecure {
+		return r, fmt.Errorf("--host %s would let anyone who can reach it read, send and delete; "+
+			"add --insecure if that network is trusted, or keep to 127.0.0.1", c.Host)
+	}
+	if c.Advertise != "" {
+		if err := r.setAdvertised(c.Advertise); err != nil {
+			return r, fmt.Errorf("--advertise %q: %w; give the host or host:port at which clients reach the broker", c.Advertise, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *resolved) setAdvertised(address string) (err error) {
+	r.advertisedHost = strings.Trim(address, "[]")
+	if host, port, err := net.SplitHostPort(address); err == nil {
+		number, err := strconv.ParseUint(port, 10, 16)
+		if err != nil || number == 0 {
+			return fmt.Errorf("%q is not a port", port)
+		}
+		r.advertisedHost, r.advertisedPort = host, uint16(number)
+	}
+	if r.advertisedHost == "" { // only the port is mapped
+		return nil
+	}
+	// Message ids hold an IP, so a name has to resolve here too.
+	if r.advertisedIP, err = lookUp(r.advertisedHost); err == nil && r.advertisedIP.IsUnspecified() {
+		return fmt.Errorf("no client can connect to %s", r.advertisedIP)
+	}
+	return err
+}
+
+// lookUp prefers IPv4, which every client version can parse.
+func lookUp(host string) (netip.Addr, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", strings.Trim(host, "[]"))
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	for _, ip := range ips {
+		if ip.Unmap().Is4() {
+			return ip.Unmap(), nil
+		}
+	}
+	return ips[0], nil
+}

@@ -1,0 +1,55 @@
+package wire
+
+// A HeartbeatBody lists everything that a client takes part in.
+type HeartbeatBody struct {
+	ClientID  string         `json:"clientID"`
+	Consumers []ConsumerData `json:"consumerDataSet"`
+	Producers []ProducerData `json:"producerDataSet"`
+}
+
+// ProducerData is a client's part in a producer group.
+type ProducerData struct {
+	Group string `json:"groupName"`
+}
+
+// ConsumerData is a client's part in a consumer group.
+type ConsumerData struct {
+	Group         string         `json:"groupName"`
+	Style         string         `json:"consumeType"`
+	Model         string         `json:"messageModel"`
+	From          string         `json:"consumeFromWhere"`
+	Subscriptions []Subscription `json:"subscriptionDataSet"`
+}
+
+// The values of [ConsumerData.Model].
+const (
+	Clustering   = "CLUSTERING"
+	Broadcasting = "BROADCASTING"
+)
+
+// A Subscription is what a consumer wants of a topic. Clients also send the hashes of its tags,
+// which the Go client gets wrong beyond ASCII; the expression alone is read.
+type Subscription struct {
+	Topic      string   `json:"topic"`
+	Expression string   `json:"subString"`
+	Language   string   `json:"expressionType"`
+	Version    LooseInt `json:"subVersion"`
+	Tags       []string `json:"tagsSet,omitempty"` // for admin tools
+}
+
+// A ClientCheck asks whether the broker can serve a subscription.
+type ClientCheck struct {
+	Subscription Subscription `json:"subscriptionData"`
+}
+
+// A ConsumerList is the ids of a group's members.
+type ConsumerList struct {
+	IDs []string `json:"consumerIdList"`
+}
+
+// Bits of a pull's sysFlag.
+const (
+	PullCommits = 1 << iota
+	PullMayWait
+	PullHasExpression
+)
