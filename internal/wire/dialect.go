@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -28,12 +29,11 @@ type Queue struct {
 // A QueueKey is a Queue in the role of a map's key.
 type QueueKey Queue
 
-// objectKeyMark starts the text of a key that must go out as an object. Text from users cannot
-// pass for it: encoding/json writes that byte as \ufffd, an escape that it uses for nothing but
-// invalid UTF-8, and text that was decoded from a body is always valid.
-const (
-	objectKeyMark        = "\xff"
-	encodedObjectKeyMark = `"\ufffd{`
+// objectKeyMark starts the text of a key that must go out as an object. Header fields can bring
+// any bytes into a body, so the mark is a secret, which MarshalBody never lets out.
+var (
+	objectKeyMark        = rand.Text()
+	encodedObjectKeyMark = []byte(`"` + objectKeyMark)
 )
 
 // MarshalText implements encoding.TextMarshaler.
@@ -55,18 +55,18 @@ func MarshalBody(v any) ([]byte, error) {
 		return nil, err
 	}
 	body := bytes.TrimSpace(out.Bytes())
-	if !bytes.Contains(body, []byte(encodedObjectKeyMark)) {
+	if !bytes.Contains(body, encodedObjectKeyMark) {
 		return body, nil
 	}
 	bare := make([]byte, 0, len(body))
 	for at := 0; at < len(body); {
 		end := tokenEnd(body, at)
-		if token := body[at:end]; bytes.HasPrefix(token, []byte(encodedObjectKeyMark)) && end < len(body) && body[end] == ':' {
+		if token := body[at:end]; bytes.HasPrefix(token, encodedObjectKeyMark) {
 			var object string
 			if err := json.Unmarshal(token, &object); err != nil {
 				return nil, err
 			}
-			bare = append(bare, object[len("\ufffd"):]...)
+			bare = append(bare, object[len(objectKeyMark):]...)
 		} else {
 			bare = append(bare, token...)
 		}
