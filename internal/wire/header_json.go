@@ -47,6 +47,7 @@ func (c *Command) decodeJSON(header []byte) error {
 }
 
 func (c *Command) decodeJSONFields(s *scanner) (withinLimit bool) {
+	c.Fields = c.Fields[:0] // the last of a repeated member wins
 	if s.peek() == 'n' {
 		s.value()
 		return true
@@ -56,9 +57,7 @@ func (c *Command) decodeJSONFields(s *scanner) (withinLimit bool) {
 			return false
 		}
 		name := s.key()
-		if value := s.value(); value != nil {
-			c.Fields = append(c.Fields, Field{name, value})
-		}
+		c.Fields = append(c.Fields, Field{name, s.value()}) // a null too, so that it counts and overrides
 	}
 	return true
 }
