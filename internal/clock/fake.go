@@ -52,7 +52,9 @@ func (c *Fake) Advance(d time.Duration) {
 		t.f()
 		c.mu.Lock()
 	}
-	c.now = end
+	if end.After(c.now) { // another Advance may have gone further while a timer ran
+		c.now = end
+	}
 }
 
 func (t *fakeTimer) Stop() bool {
