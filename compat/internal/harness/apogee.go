@@ -1,0 +1,141 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+var apogeeBinary = sync.OnceValues(func() (string, error) {
+	if path := os.Getenv("COMPAT_APOGEE"); path != "" {
+		return path, nil
+	}
+	path := filepath.Join(scratch, "apogee")
+	build := exec.Command("go", "build", "-o", path, "./cmd/apogee")
+	build.Dir = repoRoot()
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// apogee runs `apogee serve`.
+type apogee struct {
+	dir   string
+	ports *portBlock
+	opts  Options
+
+	running *os.Process // nil while stopped
+	exit    chan error
+}
+
+func (a *apogee) logFile() string { return filepath.Join(a.dir, "apogee.log") }
+
+func (a *apogee) args() []string {
+	args := []string{
+		"serve", "--data-dir", filepath.Join(a.dir, "data"),
+		"--namesrv-port", strconv.Itoa(a.ports.namesrv()),
+		"--broker-port", strconv.Itoa(a.ports.broker()),
+		"--grpc-port", strconv.Itoa(a.ports.grpc()),
+		"--http-port", strconv.Itoa(a.ports.http()),
+	}
+	if a.opts.AsyncFlush {
+		args = append(args, "--flush", "async")
+	}
+	if a.opts.NoAutoCreate {
+		args = append(args, "--auto-create-topics=false")
+	}
+	return args
+}
+
+func (a *apogee) Start() error {
+	if a.running != nil {
+		return errors.New("already running")
+	}
+	binary, err := apogeeBinary()
+	if err != nil {
+		return err
+	}
+	log, err := os.OpenFile(a.logFile(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = log.Close() }()
+
+	cmd := Command(binary, a.args()...)
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	exit := make(chan error, 1)
+	go func() { exit <- cmd.Wait() }()
+	a.running, a.exit = cmd.Process, exit
+
+	if !poll(Patience, func() bool { return len(exit) > 0 || a.healthy() }) {
+		return errors.Join(fmt.Errorf("not healthy after %v", Patience), a.Kill())
+	}
+	return a.checkAlive()
+}
+
+func (a *apogee) healthy() bool {
+	client := http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Get("http://" + loopback(a.ports.http()) + "/healthz")
+	if err != nil {
+		return false
+	}
+	_ = resp.Body.Close()
+	return resp.StatusCode == http.StatusOK
+}
+
+func (a *apogee) checkAlive() error {
+	select {
+	case err := <-a.exit:
+		a.running = nil
+		return errors.Join(errors.New("exited unasked"), err)
+	default:
+		return nil
+	}
+}
+
+func (a *apogee) Stop() error {
+	if a.running == nil {
+		return nil
+	}
+	if err := a.signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case err := <-a.exit:
+		a.running = nil
+		return err
+	case <-time.After(Patience):
+		return errors.Join(fmt.Errorf("still running %v after SIGTERM", Patience), a.Kill())
+	}
+}
+
+func (a *apogee) Kill() error {
+	if a.running == nil {
+		return errors.New("not running")
+	}
+	if err := a.signal(syscall.SIGKILL); err != nil {
+		return err
+	}
+	_ = <-a.exit // only says that it was killed
+	a.running = nil
+	return nil
+}
+
+func (a *apogee) signal(sig os.Signal) error {
+	if err := a.checkAlive(); err != nil {
+		return err
+	}
+	return a.running.Signal(sig)
+}

@@ -1,0 +1,50 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// rocketMQ runs Apache RocketMQ through scripts/rocketmq.
+type rocketMQ struct {
+	dir   string
+	ports *portBlock
+	opts  Options
+}
+
+func (r *rocketMQ) logFile() string {
+	return filepath.Join(r.dir, "logs", "rocketmqlogs", "broker.log")
+}
+
+func (r *rocketMQ) Start() error {
+	flush := "SYNC_FLUSH"
+	if r.opts.AsyncFlush {
+		flush = "ASYNC_FLUSH"
+	}
+	return r.script("start", r.dir,
+		"flushDiskType="+flush,
+		fmt.Sprint("autoCreateTopicEnable=", !r.opts.NoAutoCreate),
+		// On a small, busy machine RocketMQ would refuse requests that had merely queued.
+		"brokerFastFailureEnable=false", "osPageCacheBusyTimeOutMills=60000", "syncFlushTimeout=60000",
+		// Otherwise the name server can miss a change to a topic that races another.
+		"enableSingleTopicRegister=true",
+		// Smaller files start and recover sooner.
+		"mappedFileSizeCommitLog=67108864", "mappedFileSizeConsumeQueue=200000",
+		"maxHashSlotNum=100000", "maxIndexNum=400000")
+}
+
+func (r *rocketMQ) Stop() error { return r.script("stop", r.dir, "TERM") }
+func (r *rocketMQ) Kill() error { return r.script("stop", r.dir, "KILL") }
+
+func (r *rocketMQ) script(args ...string) error {
+	cmd := exec.Command(filepath.Join(repoRoot(), "scripts", "rocketmq"), args...)
+	cmd.Env = append(os.Environ(),
+		fmt.Sprint("NAMESRV_PORT=", r.ports.namesrv()), fmt.Sprint("BROKER_PORT=", r.ports.broker()),
+		"HEAP=768m", "JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("scripts/rocketmq %s: %w\n%s", args[0], err, out)
+	}
+	return nil
+}

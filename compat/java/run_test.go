@@ -1,0 +1,108 @@
+package java
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/apogee/apogee/compat/internal/harness"
+)
+
+// Too many cold JVMs at once would starve each other past the clients' fixed 3 s timeouts.
+var jvmSlots = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
+
+// run starts one JVM for the scenarios that match a JUnit tag expression, and reports each
+// as a subtest. Runner.java describes the lines that it exchanges with the JVM.
+func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags ...string) {
+	classpath, err := c.classpath()
+	if err != nil {
+		t.Fatal(err)
+	}
+	jvmSlots <- struct{}{}
+	defer func() { <-jvmSlots }()
+
+	only := os.Getenv("COMPAT_SCENARIO")
+	home := t.TempDir()
+	cmd := harness.Command("java", append(jvmFlags,
+		"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8",
+		"--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
+		// Clients keep their logs and broadcast offsets under the home directory.
+		"-Duser.home="+home, "-Djava.io.tmpdir="+home,
+		// A client that is given no name server looks for one on the internet.
+		"-Drocketmq.namesrv.addr="+server.Namesrv,
+		"-Dcompat.broker="+server.Broker, "-Dcompat.server="+harness.Kind(),
+		"-cp", classpath, "compat.Runner", tags, only)...)
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Stderr = home, &stderr
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+
+	scenarios := converse(t, server, stdout, stdin)
+	if err := cmd.Wait(); err != nil {
+		t.Fatalf("java: %v\n%s", err, stderr.Bytes()[max(0, stderr.Len()-8000):])
+	}
+	if scenarios == 0 && only == "" {
+		t.Errorf("no scenario is tagged %q", tags)
+	}
+}
+
+// converse serves the JVM until it exits, and returns how many scenarios it reported.
+func converse(t *testing.T, server *harness.Server, from io.Reader, to io.Writer) (scenarios int) {
+	actions := map[string]func() error{"start": server.Start, "stop": server.Stop, "kill": server.Kill}
+	for lines := bufio.NewReader(from); ; {
+		line, err := lines.ReadString('\n')
+		if err != nil {
+			return scenarios
+		}
+		verb, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		switch verb {
+		case "start", "stop", "kill":
+			answer := "ok"
+			if err := actions[verb](); err != nil {
+				t.Errorf("%s the server: %v", verb, err)
+				answer = "failed"
+			}
+			if _, err := fmt.Fprintln(to, answer); err != nil {
+				t.Error(err)
+			}
+		case "pass", "skip", "fail":
+			scenarios++
+			name, detail, _ := strings.Cut(rest, " ")
+			report(t, verb, name, strings.ReplaceAll(detail, "\x00", "\n"))
+		default:
+			t.Log("java:", line)
+		}
+	}
+}
+
+func report(t *testing.T, outcome, name, detail string) {
+	ran := false
+	t.Run(name, func(t *testing.T) {
+		ran = true
+		switch outcome {
+		case "pass":
+			t.Log(detail)
+		case "skip":
+			t.Skip(detail)
+		default:
+			t.Error(detail)
+		}
+	})
+	if !ran && outcome == "fail" { // -run hides subtests but does not reach the JVM
+		t.Errorf("%s: %s", name, detail)
+	}
+}

@@ -1,0 +1,32 @@
+package compat;
+
+import java.util.Set;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.common.protocol.heartbeat.MessageModel;
+import org.apache.rocketmq.common.subscription.SubscriptionGroupConfig;
+import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
+
+/** The calls that differ between client versions, as 4.1.x spells them. */
+final class Shim {
+    private Shim() {}
+
+    static void broadcast(DefaultMQPushConsumer consumer) {
+        consumer.setMessageModel(MessageModel.BROADCASTING);
+    }
+
+    static SubscriptionGroupConfig groupConfig(String group) {
+        SubscriptionGroupConfig config = new SubscriptionGroupConfig();
+        config.setGroupName(group);
+        return config;
+    }
+
+    static void deleteRoute(DefaultMQAdminExt admin, String topic) throws Exception {
+        admin.deleteTopicInNameServer(Set.of(Server.NAMESRV), topic);
+    }
+
+    static MessageExt viewByOffsetId(DefaultMQProducer client, String topic, String offsetId) throws Exception {
+        return client.viewMessage(offsetId);
+    }
+}

@@ -1,0 +1,119 @@
+package compat;
+
+import java.util.Deque;
+import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.ConcurrentLinkedDeque;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.function.Consumer;
+import org.apache.rocketmq.client.ClientConfig;
+import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
+import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
+
+/** Starts stock clients, each with connections of its own, and shuts them down together. */
+@SuppressWarnings("deprecation")
+final class Clients implements AutoCloseable {
+    private static final int TIMEOUT_MILLIS = 20_000;
+
+    /** The requests that the producers and consumers have sent. */
+    final Traffic traffic = new Traffic();
+
+    private final Deque<Runnable> shutdowns = new ConcurrentLinkedDeque<>();
+    private final List<DefaultMQPushConsumer> pushConsumers = new CopyOnWriteArrayList<>();
+    private DefaultMQAdminExt admin;
+    private DefaultMQProducer producer;
+    private DefaultMQPullConsumer reader;
+
+    static String unique(String prefix) {
+        return prefix + "-" + UUID.randomUUID().toString().substring(0, 13);
+    }
+
+    synchronized DefaultMQAdminExt admin() throws MQClientException {
+        if (admin == null) {
+            admin = new DefaultMQAdminExt(TIMEOUT_MILLIS);
+            adopt(admin, admin::shutdown).start();
+        }
+        return admin;
+    }
+
+    /** A producer with default settings. */
+    synchronized DefaultMQProducer producer() throws MQClientException {
+        if (producer == null) {
+            producer = newProducer(defaults -> {});
+        }
+        return producer;
+    }
+
+    /** A pull consumer in a group of its own. */
+    synchronized DefaultMQPullConsumer reader() throws MQClientException {
+        if (reader == null) {
+            reader = newPullConsumer(unique("reader"));
+        }
+        return reader;
+    }
+
+    DefaultMQProducer newProducer(Consumer<DefaultMQProducer> configure) throws MQClientException {
+        DefaultMQProducer client = new DefaultMQProducer(unique("producer"), traffic);
+        client.setSendMsgTimeout(TIMEOUT_MILLIS);
+        configure.accept(client);
+        adopt(client, client::shutdown).start();
+        return client;
+    }
+
+    DefaultMQPullConsumer newPullConsumer(String group) throws MQClientException {
+        DefaultMQPullConsumer client = new DefaultMQPullConsumer(group, traffic);
+        adopt(client, client::shutdown).start();
+        return client;
+    }
+
+    /** Starts a push consumer and returns what it receives. */
+    Inbox subscribe(String group, String topic, String tags, Consumer<DefaultMQPushConsumer> configure)
+            throws MQClientException {
+        DefaultMQPushConsumer client = new DefaultMQPushConsumer(group, traffic, new AllocateMessageQueueAveragely());
+        Inbox inbox = new Inbox(client);
+        client.subscribe(topic, tags);
+        client.registerMessageListener(inbox);
+        // One thread keeps each queue in order, so a message's arrival proves that no earlier one is on its way.
+        client.setConsumeThreadMin(1);
+        client.setConsumeThreadMax(1);
+        // From LAST, a consumer of an empty queue can skip what is sent while it starts.
+        client.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
+        configure.accept(client);
+        adopt(client, client::shutdown).start();
+        pushConsumers.add(client);
+        return inbox;
+    }
+
+    Inbox subscribe(String group, String topic) throws MQClientException {
+        return subscribe(group, topic, "*", defaults -> {});
+    }
+
+    /** Has the push consumers commit now. Their timers would first do so 10 s after they started. */
+    void commitOffsets() {
+        pushConsumers.forEach(client -> client.getDefaultMQPushConsumerImpl().persistConsumerOffset());
+    }
+
+    /** Points a client that has not started at the server, and has it shut down with the rest. */
+    <T extends ClientConfig> T adopt(T client, Runnable shutdown) {
+        client.setNamesrvAddr(Server.NAMESRV);
+        client.setInstanceName(unique("client"));
+        shutdowns.push(shutdown);
+        return client;
+    }
+
+    @Override
+    public synchronized void close() {
+        while (!shutdowns.isEmpty()) {
+            shutdowns.pop().run();
+        }
+        pushConsumers.clear();
+        admin = null;
+        producer = null;
+        reader = null;
+    }
+}
