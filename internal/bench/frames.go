@@ -1,0 +1,176 @@
+package bench
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+// Sends and pulls are spelled out here as the Java client 5.5.1 writes them, with its fields in
+// its order, because parsing the header is much of what they cost a server.
+const (
+	javaFlags   = `},"flag":0,"language":"JAVA","opaque":`
+	javaTrailer = `,"serializeTypeCurrentRPC":"JSON","version":515}`
+
+	framePrefixBytes = 8
+	// firstOpaque belongs to send request 0. Ten digits for all keep a frame's length fixed.
+	firstOpaque = 1_000_000_000
+)
+
+// Blanks mark the places in a template that differ from one request to the next. No name may
+// contain their characters, and each is as long as what replaces it.
+var (
+	keyBlank    = strings.Repeat("#", numberDigits)
+	idBlank     = strings.Repeat("@", numberDigits)
+	bornBlank   = strings.Repeat("!", len("1700000000000"))
+	opaqueBlank = strings.Repeat("?", len(strconv.Itoa(firstOpaque)))
+)
+
+// A template is prebuilt bytes and the places of their blanks, or -1 for those that it lacks.
+type template struct {
+	bytes                 []byte
+	key, id, born, opaque int
+}
+
+func newTemplate(b []byte) template {
+	at := func(blank string) int { return bytes.Index(b, []byte(blank)) }
+	return template{b, at(keyBlank), at(idBlank), at(bornBlank), at(opaqueBlank)}
+}
+
+// append adds the template with its keys filled in.
+func (t *template) append(dst []byte, number uint64) []byte {
+	start := len(dst)
+	dst = append(dst, t.bytes...)
+	id := dst[start+t.id:][:numberDigits]
+	putNumber(id, number)
+	if t.key >= 0 {
+		copy(dst[start+t.key:], id)
+	}
+	return dst
+}
+
+func messageProperties(idPrefix string) message.Properties {
+	return message.Properties(nil).Append(message.Keys, keyPrefix+keyBlank).
+		Append(message.UniqueID, idPrefix+idBlank).Append(message.Wait, "true").Append(message.Tags, tag)
+}
+
+func batchItem(idPrefix string, bodyBytes int) []byte {
+	return wire.AppendBatchItem(nil, &message.Message{Body: make([]byte, bodyBytes), Properties: messageProperties(idPrefix)})
+}
+
+func batchItemBytes(bodyBytes int) int { return len(batchItem(idBlank, 0)) + bodyBytes }
+
+// sendFrames writes a run's send requests, which go to the queues in turn.
+type sendFrames struct {
+	content *content
+	batch   int
+	headers []template // one for each queue
+	// A batch's item is itemHead, the body, then itemTail.
+	itemHead []byte
+	itemTail template
+}
+
+func newSendFrames(t *topic, c *content, batch int) *sendFrames {
+	f := &sendFrames{content: c, batch: batch}
+	code, properties, bodyBytes := wire.SendMessageV2, messageProperties(c.idPrefix), c.bodyBytes
+	if batch > 1 {
+		item := batchItem(c.idPrefix, c.bodyBytes)
+		tail := len(item) - len(properties) - 2 // their length comes first
+		f.itemHead, f.itemTail = item[:tail-c.bodyBytes], newTemplate(item[tail:])
+		code, bodyBytes = wire.SendBatchMessage, batch*len(item)
+		properties = message.Properties(nil).Append(message.UniqueID, c.idPrefix+idBlank).Append(message.Wait, "true")
+	}
+	for queue := range t.queues {
+		header := fmt.Appendf(make([]byte, framePrefixBytes),
+			`{"code":%d,"extFields":{"a":"bench-producer","b":%s,"c":%s,"d":"%d","e":"%d","f":"0","g":"%s","h":"0",`+
+				`"i":%s,"j":"0","k":"false","m":"%t","n":%s`+javaFlags+`%s`+javaTrailer,
+			code, quote(t.name), quote(message.TemplateTopic), message.DefaultQueues, queue, bornBlank,
+			quote(string(properties)), batch > 1, quote(t.brokerName), opaqueBlank)
+		putLengths(header, bodyBytes)
+		f.headers = append(f.headers, newTemplate(header))
+	}
+	return f
+}
+
+func (f *sendFrames) append(dst []byte, request int, bornMillis int64) []byte {
+	header, start, id := &f.headers[request%len(f.headers)], len(dst), uint64(request)
+	if f.batch > 1 {
+		id |= 1 << 63 // a batch has a unique key of its own
+	}
+	dst = header.append(dst, id)
+	putDecimal(dst[start+header.born:][:len(bornBlank)], uint64(bornMillis))
+	putDecimal(dst[start+header.opaque:][:len(opaqueBlank)], uint64(firstOpaque+request))
+	if f.batch == 1 {
+		return append(dst, f.content.body(request)...)
+	}
+	for number := request * f.batch; number < (request+1)*f.batch; number++ {
+		dst = append(append(dst, f.itemHead...), f.content.body(number)...)
+		dst = f.itemTail.append(dst, uint64(number))
+	}
+	return dst
+}
+
+// pullHold is how long the Java push consumer lets a broker hold an empty pull.
+const pullHold = 15 * time.Second
+
+// pullFrames writes a push consumer's pulls. The opaque of a queue's pull is the queue's id plus 1.
+type pullFrames struct{ afterFlag, afterCommit, afterOffset string }
+
+func newPullFrames(t *topic, subVersion int64) *pullFrames {
+	return &pullFrames{
+		afterFlag:   fmt.Sprintf(`","suspendTimeoutMillis":"%d","commitOffset":"`, pullHold.Milliseconds()),
+		afterCommit: fmt.Sprintf(`","bname":%s,"topic":%s,"queueOffset":"`, quote(t.brokerName), quote(t.name)),
+		afterOffset: fmt.Sprintf(`","expressionType":"TAG","subVersion":"%d","consumerGroup":%s`+javaFlags, subVersion, quote(t.group)),
+	}
+}
+
+// append adds a pull from offset that also commits all before it.
+func (f *pullFrames) append(dst []byte, queue int, offset int64) []byte {
+	const commits, mayBeHeld = 1, 2
+	sysFlag, commit := int64(mayBeHeld), int64(-1)
+	if offset > 0 {
+		sysFlag, commit = mayBeHeld|commits, offset
+	}
+	start := len(dst)
+	dst = binary.BigEndian.AppendUint64(dst, 0)
+	dst = strconv.AppendInt(append(dst, `{"code":11,"extFields":{"queueId":"`...), int64(queue), 10)
+	dst = strconv.AppendInt(append(dst, `","maxMsgBytes":"262144","maxMsgNums":"32","sysFlag":"`...), sysFlag, 10)
+	dst = strconv.AppendInt(append(dst, f.afterFlag...), commit, 10)
+	dst = strconv.AppendInt(append(dst, f.afterCommit...), offset, 10)
+	dst = strconv.AppendInt(append(dst, f.afterOffset...), int64(queue+1), 10)
+	dst = append(dst, javaTrailer...)
+	putLengths(dst[start:], 0)
+	return dst
+}
+
+// heartbeat is the body by which a push consumer subscribes to all of the topic.
+func heartbeat(t *topic, member int, subVersion int64) []byte {
+	return fmt.Appendf(nil, `{"clientID":"127.0.0.1@%s#%d","consumerDataSet":[{"consumeFromWhere":"CONSUME_FROM_FIRST_OFFSET",`+
+		`"consumeType":"CONSUME_PASSIVELY","groupName":%s,"messageModel":"CLUSTERING","subscriptionDataSet":[{"classFilterMode":false,`+
+		`"codeSet":[],"expressionType":"TAG","subString":"*","subVersion":%d,"tagsSet":[],"topic":%s}],"unitMode":false}],"producerDataSet":[]}`,
+		t.name, member, quote(t.group), subVersion, quote(t.name))
+}
+
+// putLengths fills in the prefix of a frame that so far ends with its JSON header.
+func putLengths(frame []byte, bodyBytes int) {
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4+bodyBytes))
+	binary.BigEndian.PutUint32(frame[4:], uint32(len(frame)-framePrefixBytes))
+}
+
+func putDecimal(dst []byte, n uint64) {
+	for i := len(dst) - 1; i >= 0; i-- {
+		dst[i], n = byte('0'+n%10), n/10
+	}
+}
+
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // a string cannot fail
+	return quoted
+}

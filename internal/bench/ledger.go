@@ -1,0 +1,103 @@
+package bench
+
+import (
+	"math/bits"
+	"sync/atomic"
+)
+
+// A ledger sets what was acknowledged against what was read back, in 8 bytes a request and a
+// bit a message. It is safe for concurrent use.
+//
+// A consumer may get a message before its producer gets the reply, so whichever comes first
+// records the request's place, and all that follow are compared with it.
+type ledger struct {
+	batch  int
+	issued atomic.Int64    // requests handed out
+	cells  []atomic.Uint64 // by request: acknowledged (1) | placed (1) | queue (22) | first offset (40)
+	seen   []atomic.Uint64 // by message
+
+	moved, duplicated, corrupted, unsent atomic.Int64
+}
+
+const (
+	acknowledged = 1 << 63
+	placed       = 1 << 62
+	offsetBits   = 40
+	offsetMask   = 1<<offsetBits - 1
+	placeMask    = placed - 1
+)
+
+func newLedger(requests, batch int) *ledger {
+	return &ledger{batch: batch, cells: make([]atomic.Uint64, requests), seen: make([]atomic.Uint64, (requests*batch+63)/64)}
+}
+
+// issue hands out up to n more request numbers, from first up to end.
+func (l *ledger) issue(n int) (first, end int) {
+	for {
+		first := l.issued.Load()
+		if end := min(first+int64(n), int64(len(l.cells))); l.issued.CompareAndSwap(first, end) {
+			return int(first), int(end)
+		}
+	}
+}
+
+// acknowledge records where the server says that a request's first message is.
+func (l *ledger) acknowledge(request, queue int, offset int64) {
+	l.place(request, queue, offset)
+	l.cells[request].Or(acknowledged)
+}
+
+// receive records a message that was read from the given place, and reports whether this is
+// the first sight of one that was sent.
+func (l *ledger) receive(number, queue int, offset int64, intact bool) bool {
+	if number < 0 || int64(number) >= l.issued.Load()*int64(l.batch) {
+		l.unsent.Add(1)
+		return false
+	}
+	if !intact {
+		l.corrupted.Add(1)
+	}
+	if bit := uint64(1) << (number % 64); l.seen[number/64].Or(bit)&bit != 0 {
+		l.duplicated.Add(1)
+		return false
+	}
+	l.place(number/l.batch, queue, offset-int64(number%l.batch))
+	return true
+}
+
+func (l *ledger) place(request, queue int, offset int64) {
+	place := (uint64(queue)<<offsetBits | uint64(offset)&offsetMask) & placeMask
+	if cell := &l.cells[request]; !cell.CompareAndSwap(0, placed|place) && cell.Load()&placeMask != place {
+		l.moved.Add(1)
+	}
+}
+
+// ends returns, for each queue, the offset after its last acknowledged message.
+func (l *ledger) ends(queues int) []int64 {
+	ends := make([]int64, queues)
+	for request := range l.issued.Load() {
+		cell := l.cells[request].Load()
+		if queue := int(cell & placeMask >> offsetBits); cell&acknowledged != 0 && queue < queues {
+			ends[queue] = max(ends[queue], int64(cell&offsetMask)+int64(l.batch))
+		}
+	}
+	return ends
+}
+
+// check sums up. A message whose send failed may be present or not, but only once.
+func (l *ledger) check() Check {
+	c := Check{Moved: l.moved.Load(), Duplicated: l.duplicated.Load(), Corrupted: l.corrupted.Load(), Unsent: l.unsent.Load()}
+	for request := range int(l.issued.Load()) {
+		if l.cells[request].Load()&acknowledged == 0 {
+			continue
+		}
+		c.Acknowledged += int64(l.batch)
+		for number := request * l.batch; number < (request+1)*l.batch; number++ {
+			c.Lost += int64(^l.seen[number/64].Load() >> (number % 64) & 1)
+		}
+	}
+	for i := range l.seen {
+		c.Received += int64(bits.OnesCount64(l.seen[i].Load()))
+	}
+	return c
+}

@@ -1,0 +1,49 @@
+package bench
+
+import (
+	"context"
+	"syscall"
+	"time"
+)
+
+var epoch = time.Now()
+
+// now reads the monotonic clock alone, at half the cost of time.Now.
+func now() time.Duration { return time.Since(epoch) }
+
+func unixMilli(at time.Duration) int64 { return epoch.Add(at).UnixMilli() }
+
+// ownCPU returns the user and system time that this process has used.
+func ownCPU() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// A schedule says when each request of a fixed-rate run is due, however the server behaves.
+// Latency counts from then, so a stall is charged to every message that it held up.
+type schedule struct {
+	start       time.Duration
+	rate, batch int
+}
+
+func (s *schedule) due(request int) time.Duration {
+	return s.start + time.Duration(request*s.batch)*time.Second/time.Duration(s.rate)
+}
+
+// retry calls try until it is done or the limit has passed, and returns its last error.
+// Pauses grow with the wait, so the moment of success is known to 1% or a millisecond.
+func retry(ctx context.Context, limit time.Duration, try func() (done bool, err error)) error {
+	for start := now(); ; {
+		done, err := try()
+		waited := now() - start
+		if done || waited > limit {
+			return err
+		}
+		select {
+		case <-time.After(max(time.Millisecond, waited/100)):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
