@@ -61,7 +61,7 @@ func (p *parser) describeNode(n *node) string {
 	case n.op > opNegate:
 		return "a condition"
 	}
-	return describe(scan(p.text, n.start))
+	return describe(p.scan(n.start))
 }
 
 const (

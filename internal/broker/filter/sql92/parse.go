@@ -9,7 +9,7 @@ import (
 // A parser descends the grammar in docs/sql92.md. After the first error it sees only the
 // end of the text, so every rule unwinds without checking for errors.
 type parser struct {
-	text      string
+	scanner
 	names     *stringSet
 	tok, prev token
 	depth     int
@@ -23,7 +23,7 @@ var (
 
 func (p *parser) advance() {
 	if p.err == nil {
-		p.prev, p.tok = p.tok, scan(p.text, p.tok.end())
+		p.prev, p.tok = p.tok, p.scan(p.tok.end())
 	}
 }
 
@@ -68,10 +68,10 @@ func (p *parser) filter() *node {
 func (p *parser) atHarmlessTail() bool {
 	tok := p.tok
 	if p.atNumberSuffix() {
-		tok = scan(p.text, tok.end())
+		tok = p.scan(tok.end())
 	}
 	for tok.symbol == ")" || tok.symbol == "," {
-		tok = scan(p.text, tok.end())
+		tok = p.scan(tok.end())
 	}
 	return tok.symbol == symEnd || strings.HasPrefix(p.text[tok.start:], "--")
 }

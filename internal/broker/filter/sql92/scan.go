@@ -33,22 +33,29 @@ type token struct {
 
 func (t token) end() int { return t.start + len(t.text) }
 
+type scanner struct {
+	text      string
+	lastBreak int // spares each "--" on the last line a search to the end
+}
+
+func newScanner(text string) scanner { return scanner{text, strings.LastIndexAny(text, "\r\n")} }
+
 // scan returns the first token at or after an offset.
-func scan(text string, offset int) token {
-	start := skipBlanks(text, offset)
-	sym, size := classify(text[start:])
-	return token{sym, text[start : start+size], start}
+func (s scanner) scan(offset int) token {
+	start := s.skipBlanks(offset)
+	sym, size := classify(s.text[start:])
+	return token{sym, s.text[start : start+size], start}
 }
 
 // skipBlanks skips white space and closed comments. As in RocketMQ, "--" with no line break
 // after it is two minus signs; the parser takes it for a comment after a complete filter.
-func skipBlanks(text string, i int) int {
+func (s scanner) skipBlanks(i int) int {
 	for {
-		i = span(text, i, func(c byte) bool { return strings.IndexByte(" \t\n\r\f", c) >= 0 })
+		i = span(s.text, i, func(c byte) bool { return strings.IndexByte(" \t\n\r\f", c) >= 0 })
 		body, closer := -1, 0
-		if rest, ok := strings.CutPrefix(text[i:], "--"); ok {
+		if rest, ok := strings.CutPrefix(s.text[i:], "--"); ok && i < s.lastBreak {
 			body, closer = strings.IndexAny(rest, "\r\n"), 1
-		} else if rest, ok := strings.CutPrefix(text[i:], "/*"); ok {
+		} else if rest, ok := strings.CutPrefix(s.text[i:], "/*"); ok {
 			body, closer = strings.Index(rest, "*/"), 2
 		}
 		if body < 0 {

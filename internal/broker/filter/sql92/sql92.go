@@ -37,7 +37,7 @@ func Compile(text string) (*Program, error) {
 		return nil, fmt.Errorf("the filter is %d bytes long; the limit is %d", len(text), MaxLength)
 	}
 	prog := new(Program)
-	p := parser{text: text, names: &prog.names}
+	p := parser{scanner: newScanner(text), names: &prog.names}
 	if prog.root = p.filter(); p.err != nil {
 		return nil, p.err
 	}
