@@ -4,9 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -47,9 +44,7 @@ one appears that was never sent, or if none was acknowledged. Refused sends are 
 			} else if !paced && command.Flags().Changed("rate") {
 				return fmt.Errorf("--rate applies only to the latency load; run: %s latency --rate %d", command.CommandPath(), options.Rate)
 			}
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM) // so that the topic is removed
-			defer stop()
-			result, err := bench.Run(ctx, options)
+			result, err := bench.Run(command.Context(), options)
 			switch {
 			case result == nil:
 				return err
