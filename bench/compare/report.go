@@ -1,0 +1,92 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const absent = "–"
+
+// report returns the figures as Markdown. Any side may be missing.
+func report(c *config, all map[side]*figures, hardware string) string {
+	var b strings.Builder
+	b.WriteString("\n| Load | Apogee, fsync on | RocketMQ | Ratio | Goal | Met | Generator's core, Apogee / RocketMQ |\n|---|---|---|---|---|---|---|\n")
+	for _, r := range c.rows {
+		for _, g := range r.goals {
+			fmt.Fprintf(&b, "| %s |\n", strings.Join(line(r, g, all[apogee], all[g.peer]), " | "))
+		}
+	}
+	fmt.Fprintf(&b, "\nIn brackets is the server's CPU time for each message. A ratio above 1 favours Apogee. "+
+		"Windows: %d of %v, of which the median is shown. The server has one core and the generator another.\n\nMachine: %s.\n",
+		c.windows, c.window, hardware)
+	for _, s := range []side{apogee, asyncRocketMQ, syncRocketMQ} {
+		if all[s] != nil && len(all[s].notes) > 0 {
+			fmt.Fprintf(&b, "\n- %s\n", strings.Join(all[s].notes, "\n- "))
+		}
+	}
+	return b.String()
+}
+
+func line(r row, g goal, ours, theirs *figures) []string {
+	peer, ratioText, verdict, generator := cell(r, g.metric, theirs), absent, absent, absent
+	if r.load != nil {
+		generator = share(ours.get(r.name, generatorCPU)) + " / " + share(theirs.get(r.name, generatorCPU))
+		if peer != absent {
+			peer += strings.TrimPrefix(string(g.peer), "RocketMQ")
+		}
+	}
+	ratio, met, known := g.judge(ours.get(r.name, g.metric), theirs.get(r.name, g.metric))
+	if ratio > 0 {
+		ratioText = fmt.Sprintf("%.2fx", ratio)
+	}
+	if met {
+		verdict = "yes"
+	} else if known {
+		verdict = "**no**"
+	}
+	target := fmt.Sprintf("%gx in %s", g.ratio, g.metric)
+	if g.limit > 0 {
+		target = "at most " + amount(g.metric, g.limit)
+	}
+	return []string{g.title, cell(r, g.metric, ours), peer, ratioText, target, verdict, generator}
+}
+
+func cell(r row, m metric, f *figures) string {
+	value := f.get(r.name, m)
+	if value == 0 {
+		return absent
+	}
+	if r.load == nil {
+		return amount(m, value)
+	}
+	text := fmt.Sprintf("%s/s (%.2f µs)", thousands(f.get(r.name, rate)), f.get(r.name, serverCPU))
+	if m == p99 {
+		return fmt.Sprintf("p99 %.2f ms at %s", value, text)
+	}
+	return text
+}
+
+func amount(m metric, value float64) string {
+	if m == startUp {
+		return thousands(value) + " ms"
+	}
+	return thousands(value) + " MB"
+}
+
+func share(cores float64) string {
+	if cores == 0 {
+		return absent
+	}
+	return fmt.Sprintf("%.0f%%", 100*cores)
+}
+
+func thousands(value float64) string {
+	digits := strconv.FormatFloat(value, 'f', 0, 64)
+	for at := len(digits) - 3; at > 0; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return digits
+}
