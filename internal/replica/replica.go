@@ -192,16 +192,17 @@ func (r *Replica) run() error {
 // work does all that needs no waiting.
 func (r *Replica) work() error {
 	for {
+		var data []byte
+		var err error
 		if r.leading {
-			data, err := r.machine.Proposal(r.syncing)
-			if data != nil {
-				err = r.node.Propose(data)
-			}
-			if err != nil {
-				return err
-			}
+			data, err = r.machine.Proposal(r.syncing)
 		}
-		if err := r.syncIfDue(); err != nil {
+		if data != nil {
+			err = r.node.Propose(data) // the sync starts once this is written, so as to take it in
+		} else if err == nil {
+			err = r.syncIfDue()
+		}
+		if err != nil {
 			return err
 		}
 		if !r.node.HasReady() {

@@ -48,6 +48,14 @@ func (s *storage) loadIdentity() error {
 		return fmt.Errorf("%s is missing, though the log is not empty; restore it from a copy", s.identityPath)
 	case err == nil && empty && s.identity.Term > 1:
 		return fmt.Errorf("the log is empty, though %s shows that it was in use; restore the log from a copy", s.identityPath)
+	case err != nil:
+		return err
+	}
+	// A file restored from a copy may be older than the log. Leading in a term that the log
+	// already has would pass old entries off as this leader's own.
+	lastTerm, err := s.log.Term(s.log.LastIndex())
+	if lastTerm > s.identity.Term {
+		s.identity.Term, s.identity.Vote = lastTerm, s.identity.ID
 	}
 	return err
 }
