@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -43,8 +44,10 @@ func Open(fs vfs.FS, dir string, log *slog.Logger) (*DB, error) {
 	s := &DB{dir: dir}
 	var err error
 	s.db, err = pebble.Open(dir, &pebble.Options{
-		FS: fs, Logger: logger{log}, DisableWAL: true,
-		MemTableSize: memTableBytes, CacheSize: cacheBytes,
+		FS: markersLast{fs}, Logger: logger{log}, DisableWAL: true,
+		// By default damage is fatal. The read that meets it returns an error, which is enough.
+		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+		MemTableSize:  memTableBytes, CacheSize: cacheBytes,
 		FormatMajorVersion: pebble.FormatValueSeparation, // fixed, so that no upgrade is a surprise
 	})
 	if err != nil {
@@ -52,6 +55,20 @@ func Open(fs vfs.FS, dir string, log *slog.Logger) (*DB, error) {
 	}
 	s.batch = s.db.NewBatch()
 	return s, nil
+}
+
+// markersLast syncs the directory before Pebble creates a marker file. Pebble syncs a new
+// manifest's name only along with the marker that points at it, so a power cut could keep the
+// marker alone, and the rows would not open.
+type markersLast struct{ vfs.FS }
+
+func (fs markersLast) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(fs.PathBase(path), "marker.") {
+		if err := disk.SyncDir(fs.FS, fs.PathDir(path)); err != nil {
+			return nil, err
+		}
+	}
+	return fs.FS.Create(path, category)
 }
 
 func (s *DB) explain(err error) error {
