@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -114,8 +116,16 @@ func SyncDir(fs vfs.FS, dir string) error {
 // owner may enter them.
 func MakeDir(fs vfs.FS, dir string) error {
 	parent := fs.PathDir(dir)
-	if info, err := fs.Stat(dir); err == nil && info.IsDir() || parent == dir {
+	if parent == dir {
 		return nil
+	}
+	if info, err := fs.Stat(dir); err == nil && info.IsDir() {
+		// A crash may have left its name unsynced, but not in a parent that is closed to us.
+		err = SyncDir(fs, parent)
+		if errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL) {
+			return nil
+		}
+		return err
 	}
 	if err := MakeDir(fs, parent); err != nil {
 		return err
