@@ -36,7 +36,7 @@ const (
 type fileHeader struct {
 	Segment, LastEntry            uint64
 	FirstLogOffset, NextLogOffset int64
-	MinTime, MaxTime              int64 // of its messages
+	MinTime, MaxTime              int64 // of its messages; with none, MaxTime is that of the file before
 	Sections                      [sectionCount]struct{ Bytes, CRC uint32 }
 }
 

@@ -36,6 +36,7 @@ type Index struct {
 	active  *run    // nil until its segment's first entry
 	queues  message.QueueMap[queue]
 	next    int64 // log offset
+	latest  int64 // store time
 }
 
 type queue struct {
@@ -80,7 +81,7 @@ func (x *Index) resumeFrom(f *file) error {
 		for d := directory(b); len(d) > 0; d = d[slotBytes:] {
 			x.queues.At(queueOfKey(d.key(0))).end = d.end(0)
 		}
-		x.through, x.next = h.LastEntry, h.NextLogOffset
+		x.through, x.next, x.latest = h.LastEntry, h.NextLogOffset, h.MaxTime
 	})
 }
 
@@ -163,6 +164,7 @@ func (x *Index) addMessage(r record.Record, at uint32) error {
 		q.part = x.active.addPart(m.Queue, q.end)
 	}
 	x.active.addMessage(q.part, &m, at)
+	x.latest = max(x.latest, m.StoreTime)
 	if q.end++; q.lastEntry != x.through {
 		q.lastEntry = x.through
 		x.arrived = append(x.arrived, m.Queue)
@@ -177,7 +179,7 @@ func (x *Index) Seal() error {
 	}
 	x.mu.Lock()
 	r, sealed := x.active, x.sealed
-	r.header.LastEntry, r.header.NextLogOffset = x.through, x.next
+	r.header.LastEntry, r.header.NextLogOffset, r.header.MaxTime = x.through, x.next, x.latest
 	x.sealing, x.active = r, nil
 	x.mu.Unlock()
 

@@ -23,6 +23,13 @@ func (x *Index) NextLogOffset() int64 {
 	return x.next
 }
 
+// LatestTime returns the greatest store time of any message, or 0.
+func (x *Index) LatestTime() int64 {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.latest
+}
+
 // A Hit is a message of a queue.
 type Hit struct {
 	QueueOffset int64

@@ -17,8 +17,8 @@ func (m *machine) Lead() {
 	defer m.mu.Unlock()
 	m.tx = Tx{
 		store: (*Store)(m), open: &batch{data: buffer.Get(0)},
-		nextLogOffset: m.index.NextLogOffset(),
-		dropped:       map[message.TopicID]bool{}, rows: map[string]pendingRow{},
+		nextLogOffset: m.index.NextLogOffset(), lastTime: m.index.LatestTime(),
+		dropped: map[message.TopicID]bool{}, rows: map[string]pendingRow{},
 	}
 	close(m.leading)
 }
