@@ -17,6 +17,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -103,11 +104,13 @@ func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
 	if err = disk.MakeDir(files, dir); err == nil {
 		lock, err = files.Lock(files.PathJoin(dir, "lock"))
 	}
-	_, cannotWrite := errors.AsType[*fs.PathError](err)
+	// A refused lock is a bare errno, or Pebble's own words if this process holds it.
+	_, ofPath := errors.AsType[*fs.PathError](err)
 	switch {
 	case err == nil:
 		return lock, nil
-	case cannotWrite && !errors.Is(err, syscall.EAGAIN):
+	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.EACCES) && !ofPath, strings.Contains(err.Error(), "lock held"):
+	default:
 		return nil, fmt.Errorf("cannot write to the data directory %s: %w; fix that, or choose another with --data-dir", dir, err)
 	}
 	return nil, fmt.Errorf("the data directory %s is locked by another Apogee; stop that one, or choose another with --data-dir", dir)
