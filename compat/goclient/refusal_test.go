@@ -18,26 +18,31 @@ const (
 
 // Unlike Java, this client checks neither sizes nor names, so these reach the broker.
 func TestBadSendIsRefusedAndHarmless(t *testing.T) {
+	t.Parallel()
 	badName := func(suffix string) func(*scenario) []*primitive.Message {
 		return func(s *scenario) []*primitive.Message {
 			return []*primitive.Message{primitive.NewMessage(s.topic+suffix, []byte("bad"))}
 		}
 	}
 	for name, tc := range map[string]struct {
-		messages func(*scenario) []*primitive.Message
-		code     int
+		messages     func(*scenario) []*primitive.Message
+		code         int
+		rocketMQDoes string
 	}{
 		"body one byte too large": {func(s *scenario) []*primitive.Message {
 			return []*primitive.Message{s.message(noise(1, maxBody+1))}
-		}, messageIllegal},
+		}, messageIllegal, ""},
 		"batch too large in all": {func(s *scenario) []*primitive.Message {
 			return []*primitive.Message{s.message(noise(1, maxBody*3/4)), s.message(noise(2, maxBody*3/4))}
-		}, messageIllegal},
-		"space in the topic": {badName(" x"), invalidParameter},
-		"path in the topic":  {badName("/../x"), invalidParameter},
-		"topic too long":     {badName(strings.Repeat("x", 128)), invalidParameter},
+		}, messageIllegal, "answers with a system error, which clients retry"},
+		"space in the topic": {badName(" x"), invalidParameter, ""},
+		"path in the topic":  {badName("/../x"), invalidParameter, ""},
+		"topic too long":     {badName(strings.Repeat("x", 128)), invalidParameter, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if tc.rocketMQDoes != "" {
+				harness.ApogeeOnly(t, tc.rocketMQDoes)
+			}
 			s := withTopic(t, 1)
 			bystander := s.subscribe("*")
 			s.send(s.message("before"))

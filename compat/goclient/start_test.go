@@ -12,6 +12,7 @@ import (
 )
 
 func TestStartingPoint(t *testing.T) {
+	t.Parallel()
 	for name, tc := range map[string]struct {
 		model        consumer.MessageModel
 		from         consumer.ConsumeFromWhere

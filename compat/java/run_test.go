@@ -27,7 +27,7 @@ func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags
 	defer func() { <-jvmSlots }()
 
 	only := os.Getenv("COMPAT_SCENARIO")
-	home := t.TempDir()
+	home := t.ArtifactDir()
 	cmd := harness.Command("java", append(jvmFlags,
 		"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8",
 		"--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",

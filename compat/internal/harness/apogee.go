@@ -128,9 +128,12 @@ func (a *apogee) Kill() error {
 	if err := a.signal(syscall.SIGKILL); err != nil {
 		return err
 	}
-	_ = <-a.exit // only says that it was killed
+	err := <-a.exit
 	a.running = nil
-	return nil
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !exit.Exited() {
+		return nil
+	}
+	return errors.Join(errors.New("exited before it was killed"), err)
 }
 
 func (a *apogee) signal(sig os.Signal) error {

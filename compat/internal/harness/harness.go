@@ -88,7 +88,8 @@ func run(m *testing.M) (err error) {
 }
 
 // Shared makes the test parallel and returns the suite's server with default options.
-// The test must use topics and groups of its own, and must not stop the server.
+// The test must use topics and groups of its own, and must not stop the server. Its parents
+// should be parallel too, so that this server starts after RocketMQ's [Own] ones have ended.
 func Shared(t *testing.T) *Server {
 	t.Helper()
 	t.Parallel()

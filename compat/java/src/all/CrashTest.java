@@ -33,7 +33,7 @@ class CrashTest extends Scenario {
             Load load = startSending();
             load.killServerWhen(() -> assertTrue(ledger.acknowledged() >= target));
             Server.start();
-            clients.close();
+            clients.beginShutdown();
 
             for (int id = 0; id < QUEUES; id++) {
                 ledger.check(id, readUpTo(id, end(id)));
@@ -74,7 +74,7 @@ class CrashTest extends Scenario {
             load.killServerWhen(() -> assertTrue(
                     answered.acknowledged >= answeredTarget && queried.acknowledged >= queriedTarget));
             Server.start();
-            clients.close();
+            clients.beginShutdown();
 
             DefaultMQPullConsumer after = clients.newPullConsumer(group);
             answered.resumeAt(after.fetchConsumeOffset(answered.queue, true));

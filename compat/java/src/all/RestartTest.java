@@ -25,7 +25,8 @@ class RestartTest extends Scenario {
     @ApogeeOnly("saves offsets every 5 s, so a crash rewinds them")
     void runningClientsCarryOnAfterAKill() throws Exception {
         createTopic(2);
-        // A 4.x client rejoins its group only with its next timed heartbeat.
+        // A 4.x client rejoins its group only with its next timed heartbeat. It also waits out
+        // the 30 s timeout of the pulls that were held, which no server can shorten.
         Inbox inbox = clients.subscribe(group, topic, "*", consumer -> consumer.setHeartbeatBrokerInterval(1000));
         List<String> before = sendNumbered("before", 6, 2);
         inbox.awaitExactly(before);
@@ -56,7 +57,7 @@ class RestartTest extends Scenario {
             // An answered query is what makes an offset acknowledged.
             assertEquals(5, clients.newPullConsumer(group).fetchConsumeOffset(queue(id), true));
         }
-        clients.close();
+        clients.shutDown();
 
         halt.run();
         Server.start();

@@ -104,7 +104,7 @@ class TopicAdminTest extends Scenario {
         Inbox before = clients.subscribe(group, topic);
         before.awaitExactly(sendNumbered("old", 3, 1));
         awaitCommitted(3);
-        clients.close();
+        clients.shutDown();
 
         deleteTopic();
         createTopic(1);

@@ -1,9 +1,7 @@
 package compat;
 
-import java.util.Deque;
 import java.util.List;
 import java.util.UUID;
-import java.util.concurrent.ConcurrentLinkedDeque;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Consumer;
 import org.apache.rocketmq.client.ClientConfig;
@@ -17,13 +15,13 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** Starts stock clients, each with connections of its own, and shuts them down together. */
 @SuppressWarnings("deprecation")
-final class Clients implements AutoCloseable {
+final class Clients {
     private static final int TIMEOUT_MILLIS = 20_000;
 
     /** The requests that the producers and consumers have sent. */
     final Traffic traffic = new Traffic();
 
-    private final Deque<Runnable> shutdowns = new ConcurrentLinkedDeque<>();
+    private final List<Runnable> shutdowns = new CopyOnWriteArrayList<>();
     private final List<DefaultMQPushConsumer> pushConsumers = new CopyOnWriteArrayList<>();
     private DefaultMQAdminExt admin;
     private DefaultMQProducer producer;
@@ -102,18 +100,26 @@ final class Clients implements AutoCloseable {
     <T extends ClientConfig> T adopt(T client, Runnable shutdown) {
         client.setNamesrvAddr(Server.NAMESRV);
         client.setInstanceName(unique("client"));
-        shutdowns.push(shutdown);
+        shutdowns.add(shutdown);
         return client;
     }
 
-    @Override
-    public synchronized void close() {
-        while (!shutdowns.isEmpty()) {
-            shutdowns.pop().run();
+    /** Shuts every client down and waits for that. Later calls start new ones. */
+    void shutDown() throws InterruptedException {
+        for (Thread thread : beginShutdown()) {
+            thread.join();
         }
+    }
+
+    /** Shuts the clients down side by side, since each 5.x client takes 3 s over it. */
+    synchronized List<Thread> beginShutdown() {
+        List<Thread> threads = shutdowns.stream().map(Thread::new).toList();
+        threads.forEach(Thread::start);
+        shutdowns.clear();
         pushConsumers.clear();
         admin = null;
         producer = null;
         reader = null;
+        return threads;
     }
 }

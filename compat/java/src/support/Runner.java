@@ -52,9 +52,9 @@ public final class Runner implements TestExecutionListener {
 
     /** Loads the client's classes alone, since doing so in a crowd can outlast its fixed timeouts. */
     private static void warmUp() throws Exception {
-        try (Clients clients = new Clients()) {
-            Await.until(() -> clients.admin().examineBrokerClusterInfo());
-        }
+        Clients clients = new Clients();
+        Await.until(() -> clients.admin().examineBrokerClusterInfo());
+        clients.beginShutdown();
     }
 
     private static LauncherDiscoveryRequest request(String tags, Pattern names) {

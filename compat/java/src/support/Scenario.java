@@ -34,7 +34,7 @@ abstract class Scenario {
 
     @AfterEach
     void shutDownClients() {
-        clients.close();
+        clients.beginShutdown();
     }
 
     void createTopic(int queues) throws Exception {
