@@ -41,6 +41,7 @@ Each flag is also a variable (--data-dir is APOGEE_DATA_DIR) and a key in the co
 	f.IntVar(&config.HTTPPort, "http-port", config.HTTPPort, "port of /healthz")
 	f.StringVar(&config.Flush, "flush", config.Flush, "sync: answer a send once it is on disk; async: once it is written, with the sync following at once")
 	f.BoolVar(&config.AutoCreateTopics, "auto-create-topics", config.AutoCreateTopics, "create a topic when a client first uses it")
+	f.StringVar(&config.DelayLevels, "message-delay-level", config.DelayLevels, "delays of the numbered levels; retries start at the third")
 	f.StringVar(&config.Cluster, "cluster-name", config.Cluster, "cluster's name")
 	f.StringVar(&config.BrokerName, "broker-name", config.BrokerName, "broker's name")
 	f.StringP(configFlag, "c", "", "file of key = value lines")

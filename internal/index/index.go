@@ -121,7 +121,7 @@ func (x *Index) Add(entry uint64, place commitlog.Place, data []byte) (added Add
 		if err != nil {
 			return added, fmt.Errorf("byte %d of log segment %d: %w", at, place.Segment, err)
 		}
-		if kind := r.Kind(); kind == record.Put || kind == record.Delete {
+		if r.ChangesRows() {
 			x.rows = append(x.rows, r)
 		}
 		at += uint32(len(r))
@@ -145,7 +145,8 @@ func (x *Index) addRecord(r record.Record, at uint32, mark bool) error {
 		x.queues.Drop(topic)
 		x.active.dropped[topic] = true
 		return err
-	case record.Put, record.Delete:
+	}
+	if r.ChangesRows() {
 		return nil
 	}
 	return fmt.Errorf("this Apogee does not know records of kind %d; run a newer release", r.Kind())

@@ -19,7 +19,26 @@ type Message struct {
 	ReconsumeTimes int32
 	BornTime       int64 // epoch milliseconds, by the producer's clock
 	BornHost       netip.AddrPort
+
+	// The broker sets the rest.
 	PreparedOffset int64 // log offset of the half message that this one commits
+	Due            int64 // when a held message is to be delivered, or 0
+	// Audience, if set, is the one consumer group that may see this copy of a message.
+	// Hops counts the copies made for it so far.
+	Audience []byte
+	Hops     uint8
+}
+
+// Size returns how many bytes m's slices hold.
+func (m *Message) Size() int { return len(m.Body) + len(m.Properties) + len(m.Audience) }
+
+// MoveTo appends m's slices to storage and makes m refer to those copies.
+func (m *Message) MoveTo(storage []byte) []byte {
+	for _, b := range [...]*[]byte{&m.Body, (*[]byte)(&m.Properties), &m.Audience} {
+		storage = append(storage, *b...)
+		*b = storage[len(storage)-len(*b) : len(storage) : len(storage)]
+	}
+	return storage
 }
 
 // A TopicID names one life of a topic: a topic that is deleted and created again gets a new one.
@@ -30,6 +49,19 @@ type QueueID struct {
 	Topic TopicID
 	Index uint32
 }
+
+// Beside each queue is a hidden one, for the messages that wait for a timer or a commit before
+// they are copied to it. Its Index has this bit set.
+const heldBit = 1 << 31
+
+// Held returns the hidden queue beside q.
+func (q QueueID) Held() QueueID { return QueueID{q.Topic, q.Index | heldBit} }
+
+// IsHeld reports whether q is a hidden queue.
+func (q QueueID) IsHeld() bool { return q.Index&heldBit != 0 }
+
+// Number returns the number by which clients know q, or the queue that it is beside.
+func (q QueueID) Number() int { return int(q.Index &^ heldBit) }
 
 // A Position says where a message is stored. It never changes.
 type Position struct {

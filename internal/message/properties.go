@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"iter"
+	"maps"
 )
 
 // Properties are a message's name and value pairs in RocketMQ's encoding, kept as sent:
@@ -25,11 +26,24 @@ const (
 	TraceOn  = "TRACE_ON"
 	Receipt  = "POP_CK"
 
-	DelayLevel    = "DELAY"
-	DelaySeconds  = "TIMER_DELAY_SEC"
-	DelayMillis   = "TIMER_DELAY_MS"
-	DeliverAt     = "TIMER_DELIVER_MS"
-	Transactional = "TRAN_MSG"
+	DelayLevel   = "DELAY"
+	DelaySeconds = "TIMER_DELAY_SEC"
+	DelayMillis  = "TIMER_DELAY_MS"
+	DeliverAt    = "TIMER_DELIVER_MS"
+	TimerDue     = "TIMER_OUT_MS" // set by the broker
+
+	Transactional   = "TRAN_MSG"
+	ProducerGroup   = "PGROUP"
+	ImmunitySeconds = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	Checks          = "TRANSACTION_CHECK_TIMES"
+
+	RetryTopic   = "RETRY_TOPIC" // the topic that a retry first came from
+	OriginID     = "ORIGIN_MESSAGE_ID"
+	Reconsumed   = "RECONSUME_TIME"
+	MaxReconsume = "MAX_RECONSUME_TIMES"
+
+	ReplyTo   = "REPLY_TO_CLIENT"
+	ReplyTime = "PUSH_REPLY_TIME"
 )
 
 // All yields the pairs in order. Like the Java client, it skips any without a name or a value.
@@ -85,7 +99,7 @@ func (p Properties) Open() bool { return len(p) > 0 && p[len(p)-1] != valueEnd }
 
 // Without returns a copy that lacks the named property.
 func (p Properties) Without(name string) Properties {
-	kept := make(Properties, 0, len(p)+1)
+	kept := make(Properties, 0, len(p)+64) // with room for one more pair
 	for n, v := range p.All() {
 		if string(n) != name {
 			kept = kept.Append(string(n), string(v))
@@ -131,3 +145,24 @@ func SplitKeys(keys []byte) iter.Seq[[]byte] {
 
 // With returns a copy in which the named property has the given value.
 func (p Properties) With(name, value string) Properties { return p.Without(name).Append(name, value) }
+
+// WithIfRoom is With for a property that a message can do without, if it would pass the limit.
+func (p Properties) WithIfRoom(name, value string) Properties {
+	if changed := p.With(name, value); len(changed) <= MaxPropertiesBytes {
+		return changed
+	}
+	return p
+}
+
+// Same reports whether two sets have the same pairs in any order, apart from one property.
+func (p Properties) Same(other Properties, apartFrom string) bool {
+	pairs := func(p Properties) map[string]string {
+		all := map[string]string{}
+		for name, value := range p.All() {
+			all[string(name)] = string(value)
+		}
+		delete(all, apartFrom)
+		return all
+	}
+	return bytes.Equal(p, other) || maps.Equal(pairs(p), pairs(other))
+}

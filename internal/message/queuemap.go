@@ -1,5 +1,7 @@
 package message
 
+import "math/bits"
+
 // MaxQueues bounds the queues of one topic.
 const MaxQueues = 8192
 
@@ -7,10 +9,13 @@ const MaxQueues = 8192
 // ready for use.
 type QueueMap[T any] struct{ topics map[TopicID][]T }
 
+// slot puts each hidden queue next to its own.
+func (q QueueID) slot() int { return int(bits.RotateLeft32(q.Index, 1)) }
+
 // Get returns a queue's value, or the zero value.
 func (m *QueueMap[T]) Get(q QueueID) (value T) {
-	if values := m.topics[q.Topic]; int(q.Index) < len(values) {
-		value = values[q.Index]
+	if values := m.topics[q.Topic]; q.slot() < len(values) {
+		value = values[q.slot()]
 	}
 	return value
 }
@@ -18,19 +23,15 @@ func (m *QueueMap[T]) Get(q QueueID) (value T) {
 // At returns a pointer to a queue's value, which is valid until the next call.
 func (m *QueueMap[T]) At(q QueueID) *T {
 	values := m.topics[q.Topic]
-	if missing := int(q.Index) + 1 - len(values); missing > 0 {
+	if missing := q.slot() + 1 - len(values); missing > 0 {
 		if m.topics == nil {
 			m.topics = map[TopicID][]T{}
 		}
 		values = append(values, make([]T, missing)...)
 		m.topics[q.Topic] = values
 	}
-	return &values[q.Index]
+	return &values[q.slot()]
 }
 
-// Drop removes the values of a topic's queues and returns them.
-func (m *QueueMap[T]) Drop(topic TopicID) []T {
-	values := m.topics[topic]
-	delete(m.topics, topic)
-	return values
-}
+// Drop removes the values of a topic's queues.
+func (m *QueueMap[T]) Drop(topic TopicID) { delete(m.topics, topic) }

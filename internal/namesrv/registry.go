@@ -32,6 +32,7 @@ type Queues struct {
 	Read, Write int
 	Perm        message.Perm
 	SysFlag     int
+	Order       bool // producers must keep to these queues even while the broker is down
 }
 
 // A Registry holds brokers and their topics. It is safe for concurrent use.

@@ -28,10 +28,11 @@ type Kind uint8
 
 // The kinds, with their payloads.
 const (
-	Message    Kind = 1 // see message.go
-	Put        Kind = 2 // key length (varint) | key | value
-	Delete     Kind = 3 // key
-	DropQueues Kind = 4 // topic id (4)
+	Message     Kind = 1 // see message.go
+	Put         Kind = 2 // key length (varint) | key | value
+	Delete      Kind = 3 // key
+	DropQueues  Kind = 4 // topic id (4)
+	DeleteRange Kind = 5 // as Put, with the first key to go and the first to stay
 )
 
 // ErrInvalid means that bytes are not a record.
@@ -86,14 +87,28 @@ func AppendRow(dst []byte, logOffset int64, key, value []byte) []byte {
 	if value == nil {
 		return finish(append(begin(dst, Delete, logOffset), key...), len(dst))
 	}
-	b := binary.AppendUvarint(begin(dst, Put, logOffset), uint64(len(key)))
+	return appendPair(dst, Put, logOffset, key, value)
+}
+
+// AppendDeleteRange adds the deletion of the rows from one key up to another.
+func AppendDeleteRange(dst []byte, logOffset int64, from, until []byte) []byte {
+	return appendPair(dst, DeleteRange, logOffset, from, until)
+}
+
+func appendPair(dst []byte, kind Kind, logOffset int64, key, value []byte) []byte {
+	b := binary.AppendUvarint(begin(dst, kind, logOffset), uint64(len(key)))
 	return finish(append(append(b, key...), value...), len(dst))
 }
 
-// Row decodes a Put or a Delete. The value is nil only for a Delete.
+// ChangesRows reports whether r is a Put, a Delete or a DeleteRange.
+func (r Record) ChangesRows() bool {
+	return r.Kind() == Put || r.Kind() == Delete || r.Kind() == DeleteRange
+}
+
+// Row decodes a record that changes rows. The value is nil only for a Delete.
 func (r Record) Row() (key, value []byte, err error) {
 	key = r[HeaderBytes:]
-	if r.Kind() == Put {
+	if r.Kind() != Delete {
 		length, n := binary.Uvarint(key)
 		if n <= 0 || length > uint64(len(key)-n) {
 			return nil, nil, ErrInvalid

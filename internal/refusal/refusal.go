@@ -24,6 +24,7 @@ const (
 	BadSubscription             // the filter expression cannot be used
 	NotOnline                   // the group has no live member
 	NotFound                    // no such message, offset or key
+	Settled                     // no such timer or transaction is pending
 )
 
 // An Error says why a request was refused and, where there is one, the cure.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/store"
 )
@@ -26,6 +27,7 @@ type Config struct {
 	NamesrvPort, BrokerPort, GRPCPort, HTTPPort int
 	Flush                                       string
 	AutoCreateTopics                            bool
+	DelayLevels                                 string
 	Cluster, BrokerName                         string
 
 	// What the server runs on. Tests replace these.
@@ -41,7 +43,8 @@ func DefaultConfig() Config {
 		DataDir: "./apogee-data", Host: "127.0.0.1",
 		NamesrvPort: 9876, BrokerPort: 10911, GRPCPort: 8081, HTTPPort: 9875,
 		Flush: "sync", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
-		FS: vfs.Default, Clock: clock.Real, Log: slog.Default(),
+		DelayLevels: timer.DefaultLevels,
+		FS:          vfs.Default, Clock: clock.Real, Log: slog.Default(),
 	}
 }
 
@@ -53,6 +56,7 @@ var validName = regexp.MustCompile(`^[\pL\pN_.%|@-]{1,100}$`)
 // resolved is a Config after checking.
 type resolved struct {
 	stage          store.Stage
+	levels         timer.Levels
 	listenIP       netip.Addr
 	advertisedHost string // empty: each connection's own IP
 	advertisedIP   netip.Addr
@@ -67,6 +71,9 @@ func (c *Config) resolve() (r resolved, err error) {
 		r.stage = store.Written
 	default:
 		return r, fmt.Errorf("--flush is %q; use sync or async", c.Flush)
+	}
+	if r.levels, err = timer.ParseLevels(c.DelayLevels); err != nil {
+		return r, fmt.Errorf("--message-delay-level: %w", err)
 	}
 	if c.DataDir == "" {
 		return r, fmt.Errorf("--data-dir is empty; name a directory, such as %s", DefaultConfig().DataDir)

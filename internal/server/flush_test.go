@@ -91,7 +91,7 @@ func TestAStopAnswersTheSendsThatItTook(t *testing.T) {
 	opaque := c.Send(wire.SendMessageV2, sendFields("orders", 0), "last")
 	c.settle()
 	var stopping sync.WaitGroup
-	stopping.Go(b.stop)
+	stopping.Go(b.shutDown)
 	disk.Unlock()
 	c.Await(opaque).OK()
 	c.AwaitClose()

@@ -21,10 +21,11 @@ type fields = wiretest.Fields
 // A broker is a whole server on real sockets, a fake clock and a disk whose power can be cut.
 type broker struct {
 	*server.Server
-	t      *testing.T
-	config server.Config
-	disk   *vfs.MemFS
-	clock  *clock.Fake
+	t       *testing.T
+	config  server.Config
+	disk    *vfs.MemFS
+	clock   *clock.Fake
+	clients []*client
 }
 
 func testConfig(t *testing.T) server.Config {
@@ -37,6 +38,10 @@ func testConfig(t *testing.T) server.Config {
 
 func start(t *testing.T, options ...func(*server.Config)) *broker {
 	t.Parallel()
+	return startAlone(t, options...)
+}
+
+func startAlone(t *testing.T, options ...func(*server.Config)) *broker {
 	b := &broker{t: t, config: testConfig(t), clock: clock.NewFake(time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC))}
 	b.disk, b.config.Clock = b.config.FS.(*vfs.MemFS), b.clock
 	for _, option := range options {
@@ -55,7 +60,16 @@ func (b *broker) open() {
 	}
 }
 
+// stop hangs up first, since the server would wait a moment for that.
 func (b *broker) stop() {
+	for _, c := range b.clients {
+		_ = c.Socket.Close()
+	}
+	b.clients = nil
+	b.shutDown()
+}
+
+func (b *broker) shutDown() {
 	if b.Server != nil {
 		if err := b.Close(); err != nil {
 			b.t.Error(err)
@@ -88,7 +102,10 @@ type client struct {
 	t *testing.T
 }
 
-func (b *broker) dial() *client { return &client{wiretest.Dial(b.t, b.Broker), b.t} }
+func (b *broker) dial() *client {
+	b.clients = append(b.clients, &client{wiretest.Dial(b.t, b.Broker), b.t})
+	return b.clients[len(b.clients)-1]
+}
 
 func with(base, changes fields) fields {
 	maps.Copy(base, changes)
@@ -228,3 +245,46 @@ func (c *client) members(group string) []string {
 
 // settle returns once the broker has taken every earlier request of this connection.
 func (c *client) settle() { c.end("any", 0) }
+
+// await returns the messages of a queue from an offset on, as soon as there is one.
+func (c *client) await(topic string, queue int, offset int64) []wire.Record {
+	c.t.Helper()
+	return recordsOf(c.t, c.pull(topic, queue, offset, fields{"sysFlag": mayWait}).OK())
+}
+
+// skip restarts the server after a long time, in which no connection would have stayed open.
+func (b *broker) skip(d time.Duration) *client {
+	b.t.Helper()
+	b.stop()
+	b.clock.Advance(d)
+	b.open()
+	return b.dial()
+}
+
+// eventually polls for what happens in the background and has no signal.
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(wiretest.Patience); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func (c *client) byKey(topic, key string) []wire.Record {
+	c.t.Helper()
+	reply := c.Call(wire.QueryMessage, fields{"topic": topic, "key": key, "maxNum": 64, "beginTimestamp": 0, "endTimestamp": int64(1) << 62}, nil)
+	if reply.Code != wire.QueryNotFound {
+		reply.OK()
+	}
+	return recordsOf(c.t, reply)
+}
+
+// hangUp closes the connection, and returns once the broker has noticed.
+func (c *client) hangUp(b *broker) {
+	c.t.Helper()
+	c.heartbeat("leaving", wire.ConsumerData{Group: "witness"})
+	_ = c.Socket.Close()
+	watcher := b.dial()
+	eventually(c.t, "the broker notices", func() bool { return len(watcher.members("witness")) == 0 })
+}

@@ -71,7 +71,7 @@ func Start(c Config) (_ *Server, err error) {
 	s.onStop(registry.Close)
 	port := cmp.Or(r.advertisedPort, portOf(l.broker))
 	routes := registry.Attach(namesrv.Broker{Cluster: c.Cluster, Name: c.BrokerName, Address: fmt.Sprintf("%s:%d", r.advertisedHost, port)})
-	door, err := s.startBroker(&c, r.stage, netip.AddrPortFrom(r.advertisedIP, port), routes)
+	door, err := s.startBroker(&c, &r, netip.AddrPortFrom(r.advertisedIP, port), routes)
 	if err != nil {
 		return nil, err
 	}

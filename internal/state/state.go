@@ -138,6 +138,9 @@ func (s *DB) Stage(key, value []byte) {
 	}
 }
 
+// StageDeleteRange adds to the next Commit the deletion of the rows from one key up to another.
+func (s *DB) StageDeleteRange(from, until []byte) { _ = s.batch.DeleteRange(from, until, nil) }
+
 // StageMembers adds the group's membership to the next Commit.
 func (s *DB) StageMembers(members []byte) { s.Stage(membersKey, members) }
 

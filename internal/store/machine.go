@@ -17,7 +17,7 @@ func (m *machine) Lead() {
 	defer m.mu.Unlock()
 	m.tx = Tx{
 		store: (*Store)(m), open: &batch{data: buffer.Get(0)},
-		nextLogOffset: m.index.NextLogOffset(), lastTime: m.index.LatestTime(),
+		nextLogOffset: m.index.NextLogOffset(), committed: m.index.NextLogOffset(), lastTime: m.index.LatestTime(),
 		dropped: map[message.TopicID]bool{}, rows: map[string]pendingRow{},
 	}
 	close(m.leading)
@@ -37,6 +37,7 @@ func (m *machine) Proposal(syncing bool) ([]byte, error) {
 		tx.open = new(batch)
 	}
 	tx.open.data = buffer.Get(min(len(full.data.B), 2*overlapBytes)) // the next is likely to be as large
+	full.nextLogOffset = tx.nextLogOffset
 	tx.inFlight, tx.bytes, tx.syncing = append(tx.inFlight, full), tx.bytes+len(full.data.B), true
 	return full.data.B, nil
 }
@@ -95,12 +96,19 @@ func (m *machine) applyRows(c replica.Committed, rows []record.Record) error {
 		if err != nil {
 			return err
 		}
-		m.state.Stage(key, value)
+		if r.Kind() == record.DeleteRange {
+			m.state.StageDeleteRange(key, value)
+		} else {
+			m.state.Stage(key, value)
+		}
 	}
 	if err := m.state.Commit(c.Index); err != nil {
 		return err
 	}
 	for _, r := range rows {
+		if r.Kind() == record.DeleteRange {
+			continue
+		}
 		key, value, _ := r.Row() // checked above
 		if err := (*Store)(m).show(Table(key[0]), key[1:], value); err != nil {
 			return err
@@ -115,10 +123,13 @@ func (m *machine) finishOldest(rows []record.Record) {
 	tx, done := &m.tx, m.tx.inFlight[0]
 	tx.inFlight, tx.bytes = slices.Delete(tx.inFlight, 0, 1), tx.bytes-len(done.data.B)
 	for _, r := range rows {
-		if key, _, _ := r.Row(); tx.rows[string(key)].logOffset == r.LogOffset() {
+		if r.Kind() == record.DeleteRange {
+			tx.ranges = slices.Delete(tx.ranges, 0, 1)
+		} else if key, _, _ := r.Row(); tx.rows[string(key)].logOffset == r.LogOffset() {
 			delete(tx.rows, string(key))
 		}
 	}
+	tx.committed = done.nextLogOffset
 	tx.spare = append(tx.spare, done) // only this goroutine takes spares
 	m.mu.Unlock()
 	m.hasRoom.Broadcast()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/commitlog"
 	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/index"
@@ -140,6 +141,17 @@ func (s *Store) ReadAt(logOffset int64, visit func(*message.Stored)) error {
 		}
 		visit(&m)
 		return nil
+	})
+}
+
+// Load fills m with the message that has the given log offset, moving its bytes to the end of
+// storage so that it can be used in a transaction. Earlier messages there stay valid.
+func (s *Store) Load(logOffset int64, m *message.Stored, storage *buffer.Buffer) error {
+	return s.ReadAt(logOffset, func(found *message.Stored) {
+		if *m = *found; len(storage.B) == 0 {
+			storage.Grow(m.Size())
+		}
+		storage.B = m.MoveTo(storage.B)
 	})
 }
 

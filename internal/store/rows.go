@@ -13,12 +13,18 @@ type Table uint8
 
 // The tables. Their numbers are part of the stored format.
 const (
-	Topics   Table = 1
-	TopicIDs Table = 2
-	Groups   Table = 3
-	Offsets  Table = 4
-	Readers  Table = 5
-	counts   Table = 6 // table → number of its rows (8), for those whose owners keep one
+	Topics    Table = 1
+	TopicIDs  Table = 2
+	Groups    Table = 3
+	Offsets   Table = 4
+	Readers   Table = 5
+	counts    Table = 6 // table → number of its rows (8), for those whose owners keep one
+	Timers    Table = 7
+	Halves    Table = 8
+	Locks     Table = 9
+	Growths   Table = 10
+	Resets    Table = 11
+	CleanStop Table = 12
 )
 
 // purgeRows bounds one transaction of a Purge.
@@ -32,10 +38,22 @@ type pendingRow struct {
 	logOffset int64
 }
 
+// A pendingRange is a DeleteRange that has been proposed and not yet applied.
+type pendingRange struct {
+	from, until []byte
+	logOffset   int64
+}
+
 // Get returns a row's value, or nil. The caller must not change it.
 func (tx *Tx) Get(table Table, key []byte) []byte {
 	tx.key = append(append(tx.key[:0], byte(table)), key...)
-	if row, pending := tx.rows[string(tx.key)]; pending {
+	row, pending := tx.rows[string(tx.key)]
+	for _, r := range tx.ranges {
+		if r.logOffset > row.logOffset && bytes.Compare(r.from, tx.key) <= 0 && bytes.Compare(tx.key, r.until) < 0 {
+			return nil
+		}
+	}
+	if pending {
 		return row.value
 	}
 	value, err := tx.store.state.Get(tx.key)
@@ -62,6 +80,15 @@ func (tx *Tx) Set(table Table, key, value []byte) {
 
 // Delete removes a row, if it is there.
 func (tx *Tx) Delete(table Table, key []byte) { tx.change(table, key, nil) }
+
+// DeleteRange removes the rows from one key up to, but without, another. Observers are not told.
+// Each range slows later reads for a while, so use it only for many rows.
+func (tx *Tx) DeleteRange(table Table, from, until []byte) {
+	r := pendingRange{table.key(from), table.key(until), tx.nextLogOffset}
+	tx.open.data.B = record.AppendDeleteRange(tx.open.data.B, r.logOffset, r.from, r.until)
+	tx.ranges = append(tx.ranges, r)
+	tx.nextLogOffset++
+}
 
 func (tx *Tx) change(table Table, key, value []byte) {
 	tx.key = append(append(tx.key[:0], byte(table)), key...)
@@ -96,10 +123,17 @@ func (s *Store) Scan(table Table, prefix, from []byte, visit func(key, value []b
 
 // Purge deletes the committed rows whose keys start with prefix, some at a time.
 func (s *Store) Purge(table Table, prefix []byte) error {
+	return s.PurgeIf(table, prefix, func([]byte) bool { return true })
+}
+
+// PurgeIf is Purge for the rows whose values are unwanted.
+func (s *Store) PurgeIf(table Table, prefix []byte, unwanted func(value []byte) bool) error {
 	for from := prefix; ; {
 		var keys [][]byte
-		err := s.Scan(table, prefix, from, func(key, _ []byte) bool {
-			keys = append(keys, bytes.Clone(key))
+		err := s.Scan(table, prefix, from, func(key, value []byte) bool {
+			if unwanted(value) {
+				keys = append(keys, bytes.Clone(key))
+			}
 			return len(keys) < purgeRows
 		})
 		if err != nil || len(keys) == 0 {

@@ -45,6 +45,8 @@ const (
 type batch struct {
 	data    *buffer.Buffer
 	waiters [2][]Waiter // by Stage
+
+	nextLogOffset int64 // set when it is proposed
 }
 
 // A Tx is the leader's pen. One goroutine holds it at a time, from Begin to Commit, so what it
@@ -63,10 +65,12 @@ type Tx struct {
 	woken    bool
 
 	// What the proposals add to the committed state.
+	committed     int64 // the first log offset that is not
 	nextLogOffset int64
 	nextOffsets   message.QueueMap[int64] // 0 until the queue is first written
 	dropped       map[message.TopicID]bool
 	rows          map[string]pendingRow
+	ranges        []pendingRange
 
 	now, lastTime int64
 	key           []byte
@@ -97,8 +101,13 @@ func (s *Store) begin() (*Tx, error) {
 }
 
 // Update runs f in a transaction, and waits until all that f wrote or saw is committed.
-func (s *Store) Update(f func(*Tx) error) error {
-	tx, err := s.Begin()
+func (s *Store) Update(f func(*Tx) error) error { return update(s.Begin, f) }
+
+// UpdateWhenRoom is Update for messages: it waits while too many bytes are in flight.
+func (s *Store) UpdateWhenRoom(f func(*Tx) error) error { return update(s.BeginWhenRoom, f) }
+
+func update(begin func() (*Tx, error), f func(*Tx) error) error {
+	tx, err := begin()
 	if err != nil {
 		return err
 	}
@@ -144,6 +153,10 @@ func (tx *Tx) Now() int64 {
 	}
 	return tx.now
 }
+
+// Offsets returns the first log offset that is not committed, and the one that the next record
+// will have.
+func (tx *Tx) Offsets() (uncommitted, next int64) { return tx.committed, tx.nextLogOffset }
 
 // Dropped reports whether a topic's queues have been dropped since this leader began. A topic
 // that was looked up before the transaction may have been deleted meanwhile.

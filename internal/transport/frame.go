@@ -87,10 +87,25 @@ func (f *Frame) SendBuffer(body *buffer.Buffer) {
 	f.release()
 }
 
+// Offer queues a frame from Notify with its body, unless the client is behind with its reading or
+// gone, and reports whether it did. It never blocks.
+func (f *Frame) Offer(body []byte) bool {
+	defer f.release()
+	if f.conn.held.Load() >= 2*maxHeldBytes || f.conn.reading.Err() != nil {
+		return false
+	}
+	f.EndWithBody(body)
+	f.conn.post(f.B, 0)
+	return true
+}
+
 // Post queues the frame without a body and ends a hold, which may be 0. It never blocks, so it
 // is the way to answer from a goroutine that serves other connections too.
-func (f *Frame) Post(ended Hold) {
-	if f.End(0); f.unwanted {
+func (f *Frame) Post(ended Hold) { f.PostBody(nil, ended) }
+
+// PostBody is Post with a body no larger than the request's.
+func (f *Frame) PostBody(body []byte, ended Hold) {
+	if f.EndWithBody(body); f.unwanted {
 		f.conn.Release(ended)
 	} else {
 		f.conn.post(f.B, ended)

@@ -56,3 +56,8 @@ type ConsumerConnections struct {
 	Model         string                  `json:"messageModel"`
 	From          string                  `json:"consumeFromWhere,omitempty"`
 }
+
+// Offsets are a group's offsets after a reset.
+type Offsets struct {
+	Queues map[QueueKey]int64 `json:"offsetTable"`
+}

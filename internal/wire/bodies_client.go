@@ -53,3 +53,21 @@ const (
 	PullMayWait
 	PullHasExpression
 )
+
+// A LockRequest asks for queues, or gives them up.
+type LockRequest struct {
+	Group    string  `json:"consumerGroup"`
+	ClientID string  `json:"clientId"`
+	Queues   []Queue `json:"mqSet"`
+}
+
+// Locks are the queues that a client has been given.
+type Locks struct {
+	Queues []Queue `json:"lockOKMQSet"`
+}
+
+// The outcomes of a transaction. Any other means "not known yet".
+const (
+	Commit   = 8
+	Rollback = 12
+)

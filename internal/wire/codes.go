@@ -22,7 +22,11 @@ const (
 	ViewMessageByID      Code = 33
 	Heartbeat            Code = 34
 	UnregisterClient     Code = 35
+	SendMessageBack      Code = 36
+	EndTransaction       Code = 37
 	GetConsumerList      Code = 38
+	LockQueues           Code = 41
+	UnlockQueues         Code = 42
 	CheckClientConfig    Code = 46
 	UpdateGroup          Code = 200
 	GetAllGroupConfigs   Code = 201
@@ -32,20 +36,26 @@ const (
 	DeleteGroup          Code = 207
 	GetConsumeStats      Code = 208
 	DeleteTopicInBroker  Code = 215
+	ResetOffsets         Code = 222
 	UpdateGroupList      Code = 225
 	GetGroupsOfTopic     Code = 300
 	GetBrokerSystemTopic Code = 305
 	SendMessageV2        Code = 310
 	SendBatchMessage     Code = 320
+	SendReply            Code = 324
+	SendReplyV2          Code = 325
 	GetTopicsOfGroup     Code = 343
 	GetTopicConfig       Code = 351
 	GetGroupConfig       Code = 352
 	LitePullMessage      Code = 361
+	RecallMessage        Code = 370
 )
 
 // Requests from a broker to a client.
 const (
+	CheckTransaction     Code = 39
 	NotifyMembersChanged Code = 40
+	PushReply            Code = 326
 )
 
 // Requests to a name server.
@@ -88,6 +98,7 @@ const (
 	GroupNotExist        Code = 26
 	InvalidParameter     Code = 29
 	ConsumerNotOnline    Code = 206
+	IllegalOperation     Code = 604
 )
 
 var refusalCodes = [...]Code{
@@ -103,6 +114,7 @@ var refusalCodes = [...]Code{
 	refusal.BadSubscription: SubscriptionInvalid,
 	refusal.NotOnline:       ConsumerNotOnline,
 	refusal.NotFound:        QueryNotFound,
+	refusal.Settled:         IllegalOperation,
 }
 
 // CodeOf returns the response code that tells a client about err.

@@ -27,6 +27,9 @@ const (
 // below certain versions.
 const Version = 515
 
+// Version5 is the first release of RocketMQ 5.
+const Version5 = 413
+
 // ErrMalformed means that bytes do not follow the protocol.
 var ErrMalformed = errors.New("malformed frame")
 

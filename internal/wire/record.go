@@ -48,7 +48,7 @@ func (c *RecordContext) Append(dst []byte, m *message.Stored) []byte {
 	}
 	dst = be.AppendUint64(dst, recordMagic) // the size is set last
 	dst = be.AppendUint32(dst, m.BodyCRC&0x7FFFFFFF)
-	dst = be.AppendUint32(dst, m.Queue.Index)
+	dst = be.AppendUint32(dst, uint32(m.Queue.Number()))
 	dst = be.AppendUint32(dst, uint32(m.Flag))
 	dst = be.AppendUint64(dst, uint64(m.QueueOffset))
 	dst = be.AppendUint64(dst, uint64(m.LogOffset))
@@ -126,16 +126,20 @@ func (c *cursor) host(v6 bool) netip.AddrPort {
 }
 
 // OffsetIDs adds a field with the offset ids, joined by commas, of count messages at
-// consecutive log offsets. An offset id is the hex of a host and a log offset (8).
+// consecutive log offsets.
 func (e *Encoder) OffsetIDs(name string, host netip.AddrPort, firstLogOffset int64, count int) {
-	var raw [16 + 4 + 8]byte
-	prefix := appendHost(raw[:0], host)
 	e.openField(name)
 	for i := range int64(count) {
 		if i > 0 {
 			e.B = append(e.B, ',')
 		}
-		e.B = message.AppendHex(e.B, binary.BigEndian.AppendUint64(prefix, uint64(firstLogOffset+i)))
+		e.B = AppendOffsetID(e.B, host, firstLogOffset+i)
 	}
 	e.closeField()
+}
+
+// AppendOffsetID adds a message's offset id: the hex of a host and a log offset (8).
+func AppendOffsetID(dst []byte, host netip.AddrPort, logOffset int64) []byte {
+	var raw [16 + 4 + 8]byte
+	return message.AppendHex(dst, binary.BigEndian.AppendUint64(appendHost(raw[:0], host), uint64(logOffset)))
 }

@@ -17,6 +17,7 @@ type SendHeader struct {
 	SysFlag        int32
 	Flag           int32
 	ReconsumeTimes int32
+	MaxReconsume   int32 // negative if not given
 	BornTime       int64
 	Properties     message.Properties
 	Batch          bool
@@ -62,6 +63,7 @@ func (h *SendHeader) Decode(c *Command) error {
 		ReconsumeTimes: int32(number('j', math.MaxInt32)),
 		Batch:          isTrue(values['m'-'a']),
 	}
+	h.MaxReconsume = int32(p.number("maxReconsumeTimes", values['l'-'a'], -1, math.MaxInt32))
 	return p.Err
 }
 

@@ -2,31 +2,89 @@
 package admin
 
 import (
+	"errors"
+	"math"
 	"slices"
 
 	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/pull"
+	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/store"
 )
 
 // A Service is the operator's view of a broker.
 type Service struct {
-	Store   *store.Store
-	Topics  *topic.Registry
-	Groups  *group.Registry
-	Members *member.Registry
-	Offsets *offset.Book
+	Store        *store.Store
+	Topics       *topic.Registry
+	Groups       *group.Registry
+	Members      *member.Registry
+	Offsets      *offset.Book
+	Pulls        *pull.Service
+	Growth       *growth.Service
+	Timers       *timer.Service
+	Transactions *txn.Service
 }
 
-// DeleteTopic removes a topic with its messages and every group's offsets in it.
+// DeleteTopic removes a topic with its messages, timers and transactions, and every group's offsets in it.
 func (s *Service) DeleteTopic(name string) error {
+	everHeld := false
+	if t := s.Topics.Find(name); t != nil {
+		for queue := range t.Queues() {
+			_, end := s.Store.Bounds(t.Queue(queue).Held())
+			everHeld = everHeld || end > 0
+		}
+	}
 	t, err := s.Topics.Delete(name)
 	if t == nil || err != nil {
 		return err
 	}
-	return s.Offsets.Tidy(t.ID)
+	s.Pulls.WakeTopic(t)
+	if err = errors.Join(s.Offsets.Tidy(t.ID), s.Growth.Forget(t.ID)); everHeld { // these search every row
+		err = errors.Join(err, s.Timers.Forget(t.ID), s.Transactions.Forget(t.ID))
+	}
+	return err
+}
+
+// A Reset moves a group in a topic.
+type Reset struct {
+	Group, Topic  string
+	Queue         int   // negative: all
+	Offset        int64 // negative: go by Time
+	Time          int64 // negative: the end
+	BackwardsOnly bool
+}
+
+// Reset moves a group, online or not, and returns its new offset in each queue.
+func (s *Service) Reset(r Reset) (map[int]int64, error) {
+	t, err := s.Topics.Get(r.Topic)
+	if err != nil {
+		return nil, err
+	}
+	from, until := 0, t.ReadQueues
+	if r.Queue >= 0 {
+		from, until, err = r.Queue, r.Queue+1, t.CheckQueue(r.Queue)
+	}
+	targets := map[int]int64{}
+	for queue := from; queue < until && err == nil; queue++ {
+		switch {
+		case r.Offset >= 0:
+			targets[queue] = r.Offset
+		case r.Time >= 0:
+			targets[queue], err = s.Store.SearchTime(t.Queue(queue), r.Time)
+		default:
+			targets[queue] = math.MaxInt64
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer s.Pulls.WakeTopic(t)
+	return s.Offsets.Reset(r.Group, t, targets, r.BackwardsOnly)
 }
 
 // DeleteGroup removes a group's settings and, if asked, its offsets.
@@ -93,10 +151,10 @@ func (s *Service) TopicStats(name string) ([]QueueStats, error) {
 
 // Progress is how far a group has got in one queue.
 type Progress struct {
-	Topic          string
-	Queue          int
-	Committed, End int64
-	LastConsumed   int64 // the store time of the last message consumed, or 0
+	Topic                  string
+	Queue                  int
+	Committed, Pulled, End int64
+	LastConsumed           int64 // the store time of the last message consumed, or 0
 }
 
 // GroupProgress reports on each queue of the given topics, or of all that the group has read.
@@ -117,6 +175,7 @@ func (s *Service) GroupProgress(groupName string, topics []string) ([]Progress, 
 		for i := range t.ReadQueues {
 			first, end := s.Store.Bounds(t.Queue(i))
 			p := Progress{Topic: name, Queue: i, Committed: max(committed[i], first), End: end}
+			p.Pulled = max(p.Committed, s.Offsets.Pulled(groupName, t, i))
 			if p.LastConsumed, err = s.Store.TimeAt(t.Queue(i), p.Committed-1); err != nil {
 				return nil, err
 			}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/apogee/apogee/internal/broker/filter/sql92"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -35,6 +36,8 @@ func (e Expression) ByTag() bool { return e.Language == Tag || e.Language == "" 
 type Filter struct {
 	tags   []string // sorted
 	hashes []uint32 // sorted
+	sql    *sql92.Program
+	text   string // of sql
 }
 
 // TagHashes returns what a [store.Range] needs to skip other tags unread, or nil.
@@ -58,8 +61,16 @@ func (f *Filter) Matches(p message.Properties) bool {
 	if f == nil {
 		return true
 	}
+	if f.sql != nil {
+		return f.sql.Matches(p)
+	}
 	_, found := slices.BinarySearch(f.tags, string(p.Get(message.Tags)))
 	return found
+}
+
+// Same reports whether two filters plainly want the same messages.
+func (f *Filter) Same(other *Filter) bool {
+	return f == other || f != nil && other != nil && f.text == other.text && slices.Equal(f.tags, other.tags)
 }
 
 // A Compiler compiles each expression once, since pull consumers send theirs with every request.
@@ -100,8 +111,14 @@ func compile(e Expression) (*Filter, error) {
 		return nil, refusal.BadSubscription.Errorf("the filter expression is %d bytes long; the limit is %d", len(e.Text), MaxExpressionBytes)
 	case e.ByTag():
 		return compileTags(e.Text)
+	case e.Language == SQL92:
+		program, err := sql92.Compile(e.Text)
+		if err != nil {
+			return nil, refusal.BadSubscription.Errorf("%v", err)
+		}
+		return &Filter{sql: program, text: e.Text}, nil
 	}
-	return nil, refusal.BadSubscription.Errorf("Apogee does not support filters of type %.40q; subscribe by tag", e.Language)
+	return nil, refusal.BadSubscription.Errorf("there are no filters of type %.40q; use TAG or SQL92", e.Language)
 }
 
 func compileTags(text string) (*Filter, error) {

@@ -6,12 +6,18 @@ import (
 	"net/netip"
 
 	"github.com/apogee/apogee/internal/broker/filter"
+	"github.com/apogee/apogee/internal/message"
 )
 
-// A Client is one connection, as the broker calls it back. A door implements it.
+// A Client is one connection, as the broker calls it back. A door implements it. No method blocks,
+// and those that return false could not reach the client.
 type Client interface {
-	// Rebalance tells the client to work out its share of a group's queues again. It never blocks.
+	// Rebalance tells the client to work out its share of a group's queues again.
 	Rebalance(group string)
+	// CheckTransaction asks a producer how the transaction of a half message ended.
+	CheckTransaction(topic string, half *message.Stored) bool
+	// Reply gives a requester the answer to its request.
+	Reply(topic string, reply *message.Stored) bool
 }
 
 // An Identity is who a client says it is.

@@ -2,6 +2,7 @@ package member
 
 import (
 	"cmp"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -33,6 +34,7 @@ type Registry struct {
 	groups     *group.Registry
 	filters    *filter.Compiler
 	clock      clock.Clock
+	log        *slog.Logger
 	stopSweeps func()
 
 	mu          sync.RWMutex
@@ -40,19 +42,22 @@ type Registry struct {
 	consumers   multimap.Map[string, Client, *Member] // by group
 	producers   multimap.Map[string, Client, Identity]
 	subscribers multimap.Map[string, *Member, struct{}] // by topic
-	deleted     map[string]time.Time                    // topics lately deleted
+	byID        multimap.Map[string, Client, *presence]
+	mixed       map[string]bool      // groups whose members want different things
+	deleted     map[string]time.Time // topics lately deleted
 }
 
 type presence struct {
+	id             string
 	lastHeartbeat  time.Time
 	members        map[string]*Member // by group
 	producerGroups []string
 }
 
 // New returns an empty registry, for a store that has not started.
-func New(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, c clock.Clock) *Registry {
+func New(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, c clock.Clock, log *slog.Logger) *Registry {
 	r := &Registry{
-		store: s, topics: topics, groups: groups, filters: filters, clock: c,
+		store: s, topics: topics, groups: groups, filters: filters, clock: c, log: log, mixed: map[string]bool{},
 		clients: map[Client]*presence{}, deleted: map[string]time.Time{},
 	}
 	topics.Watch(r.topicChanged)
@@ -63,12 +68,20 @@ func New(s *store.Store, topics *topic.Registry, groups *group.Registry, filters
 // Close stops the registry's timer.
 func (r *Registry) Close() { r.stopSweeps() }
 
+// CheckID refuses a client id that is empty or too long.
+func CheckID(id string) error {
+	if id == "" || len(id) > maxClientIDBytes {
+		return refusal.Invalid.Errorf("the client id is %d bytes long; use 1 to %d", len(id), maxClientIDBytes)
+	}
+	return nil
+}
+
 // Heartbeat makes the client a member of just the groups that h lists, at once. If groups or
 // topics have to be created for it, provide is not nil: call it before answering; it waits for
 // the disk. An error is about one group, and the others have been joined all the same.
 func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, err error) {
-	if h.ID == "" || len(h.ID) > maxClientIDBytes {
-		return nil, refusal.Invalid.Errorf("the client id is %d bytes long; use 1 to %d", len(h.ID), maxClientIDBytes)
+	if err := CheckID(h.ID); err != nil {
+		return nil, err
 	}
 	if n := len(h.Consumers) + len(h.ProducerGroups); n > maxGroupsPerClient {
 		return nil, refusal.Forbidden.Errorf("one client lists %d groups; the limit is %d", n, maxGroupsPerClient)
@@ -88,12 +101,9 @@ func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, 
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	p := r.clients[client]
-	if p == nil {
-		p = &presence{members: map[string]*Member{}}
-		r.clients[client] = p
-	}
+	p := r.presenceOf(client)
 	p.lastHeartbeat = r.clock.Now()
+	r.setID(client, p, h.ID)
 	needs := r.needsOf(members, p.members)
 	for name := range p.members {
 		if members[name] == nil { // the Go client never says that it leaves
@@ -105,6 +115,20 @@ func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, 
 	}
 	r.setProducerGroups(client, p, h.ProducerGroups, h.Identity)
 	return r.provider(needs), err
+}
+
+func (r *Registry) presenceOf(client Client) *presence {
+	if r.clients[client] == nil {
+		r.clients[client] = &presence{members: map[string]*Member{}, lastHeartbeat: r.clock.Now()}
+	}
+	return r.clients[client]
+}
+
+func (r *Registry) setID(client Client, p *presence, id string) {
+	if r.byID.Remove(p.id, client); id != "" {
+		r.byID.Put(id, client, p)
+	}
+	p.id = id
 }
 
 // replace changes one membership of a client, and tells the group if that moves any queue.
@@ -124,27 +148,28 @@ func (r *Registry) replace(p *presence, name string, m *Member) {
 			r.subscribers.Put(t, m, struct{}{})
 		}
 	}
-	sameTopics := func(Subscription, Subscription) bool { return true }
-	if old == m || old != nil && m != nil && old.ID == m.ID && maps.EqualFunc(old.Subscriptions, m.Subscriptions, sameTopics) {
+	if old == m || old != nil && m != nil && old.ID == m.ID && old.wantsTheSame(m) {
 		return
 	}
-	if r.groups.Settings(name).Notify {
-		for _, other := range r.consumers[name] {
-			if !other.Broadcast {
-				other.Client.Rebalance(name)
+	r.compareMembers(name)
+	r.rebalance(name)
+}
+
+// Rebalance tells a group's members to share out its queues again.
+func (r *Registry) Rebalance(group string) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	r.rebalance(group)
+}
+
+func (r *Registry) rebalance(group string) {
+	if r.groups.Settings(group).Notify {
+		for _, m := range r.consumers[group] {
+			if !m.Broadcast {
+				m.Client.Rebalance(group)
 			}
 		}
 	}
-}
-
-func (r *Registry) setProducerGroups(client Client, p *presence, names []string, who Identity) {
-	for _, name := range p.producerGroups {
-		r.producers.Remove(name, client)
-	}
-	for _, name := range names {
-		r.producers.Put(name, client, who)
-	}
-	p.producerGroups = names
 }
 
 // Leave ends a client's part in a consumer group and in a producer group. Either may be empty.
@@ -170,6 +195,7 @@ func (r *Registry) forget(client Client) {
 			r.replace(p, name, nil)
 		}
 		r.setProducerGroups(client, p, nil, Identity{})
+		r.setID(client, p, "")
 		delete(r.clients, client)
 	}
 }
@@ -184,6 +210,13 @@ func (r *Registry) sweep() {
 		}
 	}
 	maps.DeleteFunc(r.deleted, func(_ string, at time.Time) bool { return now.Sub(at) > staysDeleted })
+}
+
+// Online reports whether a client is still connected and has said who it is.
+func (r *Registry) Online(client Client) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.clients[client] != nil
 }
 
 // Find returns a client's membership of a group, or nil.
@@ -214,13 +247,6 @@ func (r *Registry) ConsumerIDs(group string) []string {
 // StartsFromTime reports whether a member of the group asks to start from a time.
 func (r *Registry) StartsFromTime(group string) bool {
 	return slices.ContainsFunc(r.Consumers(group), func(m *Member) bool { return m.From == FromTimestamp })
-}
-
-// Producers returns a producer group's clients.
-func (r *Registry) Producers(group string) map[Client]Identity {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return maps.Clone(r.producers[group])
 }
 
 // Subscribers returns the members that subscribe to a topic, in no order.

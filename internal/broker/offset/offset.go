@@ -6,12 +6,14 @@
 package offset
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
@@ -27,25 +29,29 @@ const (
 // None stands for no offset.
 const None = -1
 
-// A Book is the offsets of all groups. Close it before the store. It owns two tables:
+// A Book is the offsets of all groups. Close it before the store. It owns three tables:
 //
 //	Offsets  group | 0 | topic id (4) | queue (4) → the next offset to read (8)
 //	Readers  group | 0 | topic id (4)             → see start.go
+//	Resets   as Offsets                           → see reset.go
 //
 // Numbers in keys are big-endian, so that they sort.
 type Book struct {
-	store  *store.Store
-	topics *topic.Registry
-	groups *group.Registry
-	clock  clock.Clock
+	store      *store.Store
+	topics     *topic.Registry
+	groups     *group.Registry
+	members    *member.Registry
+	clock      clock.Clock
+	stopSweeps func()
 
 	mu       sync.Mutex // taken after the store's, never before
+	readings map[place]*Reading
 	notes    map[cursor]int64
 	flushing clock.Timer // set while there are notes
 
 	readersMu sync.RWMutex
 	topicsOf  multimap.Map[string, message.TopicID, struct{}]
-	groupsOf  multimap.Map[message.TopicID, string, struct{}]
+	groupsOf  multimap.Map[message.TopicID, string, bool] // whether the group has locked the topic
 }
 
 // A cursor is one group's place in one queue.
@@ -62,6 +68,16 @@ func (c cursor) key() []byte {
 	return binary.BigEndian.AppendUint32(readerKey(c.group, c.queue.Topic), c.queue.Index)
 }
 
+var errMalformedKey = errors.New("the key is malformed")
+
+// cutGroup splits a key into its group and the given number of bytes after it.
+func cutGroup(key []byte, rest int) (group string, numbers []byte, ok bool) {
+	name, numbers, _ := bytes.Cut(key, []byte{0})
+	return string(name), numbers, len(numbers) == rest
+}
+
+func encodeOffset(offset int64) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(offset)) }
+
 func decodeOffset(row []byte) int64 {
 	if len(row) != 8 {
 		return None
@@ -70,28 +86,43 @@ func decodeOffset(row []byte) int64 {
 }
 
 // Open loads the offsets of a store that has not started.
-func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, c clock.Clock) (*Book, error) {
-	b := &Book{store: s, topics: topics, groups: groups, clock: c, notes: map[cursor]int64{}}
-	return b, s.Observe(store.Readers, b.observeReader)
+func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, members *member.Registry, c clock.Clock) (*Book, error) {
+	b := &Book{store: s, topics: topics, groups: groups, members: members, clock: c, notes: map[cursor]int64{}, readings: map[place]*Reading{}}
+	if err := s.Observe(store.Readers, b.observeReader); err != nil {
+		return nil, err
+	}
+	b.stopSweeps = clock.Every(c, sweepInterval, b.sweep)
+	return b, nil
 }
 
 // Close logs the notes that are waiting.
-func (b *Book) Close() { b.flush() }
+func (b *Book) Close() {
+	b.stopSweeps()
+	b.flush()
+}
 
-// Commit records the next offset that a group will read from a queue, and tells the waiter when
-// that is on disk. If it returns an error, the waiter is not told.
-func (b *Book) Commit(groupName string, t *topic.Topic, queue int, offset int64, waiter store.Waiter) error {
-	if err := t.CheckQueue(queue); err != nil {
+// A Commit is the next offset that a group will read from a queue.
+type Commit struct {
+	Group  string
+	Topic  *topic.Topic
+	Queue  int
+	Offset int64
+	// ByTool says that it may come from a tool rather than from a consumer's routine.
+	ByTool bool
+}
+
+// Commit records an offset, unless it is from before a reset, and tells the waiter when that is
+// on disk. If it returns an error, the waiter is not told.
+func (b *Book) Commit(c Commit, waiter store.Waiter) error {
+	if err := c.Topic.CheckQueue(c.Queue); err != nil {
 		return err
 	}
 	tx, err := b.store.Begin()
 	if err != nil {
 		return err
 	}
-	if offset >= 0 { // the Go client commits -1 for a queue that it has not read
-		c := cursor{groupName, t.Queue(queue)}
-		b.takeNote(c) // it is older
-		if err = b.write(tx, c, offset); err != nil {
+	if c.Offset >= 0 { // the Go client commits -1 for a queue that it has not read
+		if err = b.commitIn(tx, c); err != nil {
 			waiter = nil
 		}
 	}
@@ -99,9 +130,26 @@ func (b *Book) Commit(groupName string, t *topic.Topic, queue int, offset int64,
 	return err
 }
 
+func (b *Book) commitIn(tx *store.Tx, c Commit) error {
+	at := cursor{c.Group, c.Topic.Queue(c.Queue)}
+	b.mu.Lock()
+	fresh := b.readingOf(c.Group, c.Topic, c.Queue, false).accepts(c.Offset)
+	if fresh {
+		delete(b.notes, at) // it is older
+	}
+	b.mu.Unlock()
+	switch {
+	case fresh:
+		return b.write(tx, at, c.Offset)
+	case c.ByTool && len(b.members.Consumers(c.Group)) == 0: // nobody is there to be stale
+		return b.resetIn(tx, c.Group, c.Topic, c.Queue, min(c.Offset, tx.End(at.queue)))
+	}
+	return nil
+}
+
 func (b *Book) write(tx *store.Tx, c cursor, offset int64) error {
-	t := b.topics.ByID(c.queue.Topic)
-	if t == nil || tx.Dropped(t.ID) {
+	t := b.topics.Live(tx, c.queue.Topic)
+	if t == nil {
 		return nil
 	}
 	// Past the end it would, in time, come to skip messages.
@@ -113,18 +161,9 @@ func (b *Book) write(tx *store.Tx, c cursor, offset int64) error {
 		}
 	}
 	if old != offset {
-		tx.Put(store.Offsets, key, binary.LittleEndian.AppendUint64(nil, uint64(offset)))
+		tx.Put(store.Offsets, key, encodeOffset(offset))
 	}
 	return nil
-}
-
-// Note is Commit for an offset that nobody waits for. It is logged within a moment.
-func (b *Book) Note(group string, q message.QueueID, offset int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.notes[cursor{group, q}] = offset; b.flushing == nil {
-		b.flushing = b.clock.AfterFunc(noteDelay, b.flush)
-	}
 }
 
 func (b *Book) takeNote(c cursor) (offset int64, ok bool) {
@@ -176,6 +215,12 @@ func (b *Book) Sync() error {
 	return b.store.Update(func(*store.Tx) error { return nil })
 }
 
+// Stored returns the offset that is on disk for a group and a queue, or None.
+func (b *Book) Stored(group string, q message.QueueID) (int64, error) {
+	row, err := b.store.Get(store.Offsets, cursor{group, q}.key())
+	return decodeOffset(row), err
+}
+
 // Committed returns a group's offset in each of the topic's queues, or None.
 func (b *Book) Committed(group string, t *topic.Topic) ([]int64, error) {
 	offsets := make([]int64, t.Queues())
@@ -191,8 +236,15 @@ func (b *Book) Committed(group string, t *topic.Topic) ([]int64, error) {
 func (b *Book) Forget(group string, id message.TopicID) error {
 	key := readerKey(group, id)
 	// The reader goes last, so that a crash in between leaves it to be found by Tidy.
-	if err := errors.Join(b.Sync(), b.store.Purge(store.Offsets, key)); err != nil {
+	if err := errors.Join(b.Sync(), b.store.Purge(store.Offsets, key), b.store.Purge(store.Resets, key)); err != nil {
 		return err
+	}
+	if t := b.topics.ByID(id); t != nil {
+		b.mu.Lock()
+		for queue := range t.Queues() {
+			delete(b.readings, place{group, t.Name, queue})
+		}
+		b.mu.Unlock()
 	}
 	return b.store.Purge(store.Readers, key)
 }

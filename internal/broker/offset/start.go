@@ -1,13 +1,13 @@
 package offset
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
@@ -23,10 +23,11 @@ const (
 
 // A reader row records how a topic stood when a group first came to it:
 //
-//	its read queues (4) | whether it was young (1)
+//	its read queues (4) | whether it was young (1) | whether the group has ever locked it (1)
 type reader struct {
 	queues int
 	age    topicAge
+	locked byte
 }
 
 type topicAge byte
@@ -38,14 +39,14 @@ const (
 )
 
 func (r reader) encode() []byte {
-	return append(binary.LittleEndian.AppendUint32(nil, uint32(r.queues)), byte(r.age))
+	return append(binary.LittleEndian.AppendUint32(nil, uint32(r.queues)), byte(r.age), r.locked)
 }
 
 func decodeReader(row []byte) (r reader, ok bool) {
-	if len(row) != 5 {
+	if len(row) != 6 {
 		return r, false
 	}
-	return reader{int(binary.LittleEndian.Uint32(row)), topicAge(row[4])}, true
+	return reader{int(binary.LittleEndian.Uint32(row)), topicAge(row[4]), row[5]}, true
 }
 
 func (b *Book) ensureReader(tx *store.Tx, group string, t *topic.Topic) (reader, error) {
@@ -61,17 +62,46 @@ func (b *Book) ensureReader(tx *store.Tx, group string, t *topic.Topic) (reader,
 	return r, nil
 }
 
+// MarkLocked records that a group reads a topic in order.
+func (b *Book) MarkLocked(tx *store.Tx, group string, t *topic.Topic) error {
+	r, err := b.ensureReader(tx, group, t)
+	if err == nil && r.locked == 0 {
+		r.locked = 1
+		tx.Put(store.Readers, readerKey(group, t.ID), r.encode())
+	}
+	return err
+}
+
+// Ordered reports whether a group reads a topic in order: it is set to, or has ever locked it.
+func (b *Book) Ordered(group string, id message.TopicID) bool {
+	b.readersMu.RLock()
+	defer b.readersMu.RUnlock()
+	return b.groupsOf[id][group] || b.groups.Settings(group).Orderly
+}
+
+// AnyOrdered returns a group that reads a topic in order, or "".
+func (b *Book) AnyOrdered(id message.TopicID) string {
+	b.readersMu.RLock()
+	defer b.readersMu.RUnlock()
+	for group, locked := range b.groupsOf[id] {
+		if locked || b.groups.Settings(group).Orderly {
+			return group
+		}
+	}
+	return ""
+}
+
 // A Query asks where a group should read a queue from.
 type Query struct {
 	Group, Topic  string
 	Queue         int
-	FromTime      bool // the group wants to start from a time
+	Client        member.Client
 	CommittedOnly bool
 }
 
-// Start returns the group's committed offset. Failing that it returns the queue's first offset
+// Query returns the group's committed offset. Failing that it returns the queue's first offset
 // if the group should start there, or None to leave the choice to the client.
-func (b *Book) Start(q Query) (offset int64, err error) {
+func (b *Book) Query(q Query) (offset int64, err error) {
 	if err := message.CheckGroupName(q.Group); err != nil {
 		return None, err
 	}
@@ -82,8 +112,13 @@ func (b *Book) Start(q Query) (offset int64, err error) {
 		}
 		return 0, nil // if the queue comes to exist, all of it will be new
 	}
-	c, age := cursor{q.Group, t.Queue(q.Queue)}, notAsked
+	c, age, fromTime := cursor{q.Group, t.Queue(q.Queue)}, notAsked, b.members.StartsFromTime(q.Group)
 	decide := func(tx *store.Tx) error {
+		b.mu.Lock()
+		if r := b.readingOf(q.Group, t, q.Queue, false); r != nil && r.reset != nil && !r.reset.broadcasters[q.Client] {
+			r.reset.told[q.Client] = true // by this answer
+		}
+		b.mu.Unlock()
 		if offset = b.current(tx, c); offset != None || q.CommittedOnly || tx.Dropped(t.ID) {
 			return nil
 		}
@@ -98,7 +133,7 @@ func (b *Book) Start(q Query) (offset int64, err error) {
 			tx.Put(store.Readers, readerKey(q.Group, t.ID), r.encode())
 		}
 		first, end := b.store.Bounds(c.queue)
-		if addedSince := q.Queue >= r.queues; addedSince || topic.IsRetry(t.Name) || !q.FromTime && (r.age == young || first == end) {
+		if addedSince := q.Queue >= r.queues; addedSince || topic.IsRetry(t.Name) || !fromTime && (r.age == young || first == end) {
 			offset = first
 		}
 		return nil
@@ -128,11 +163,12 @@ func (b *Book) ageOf(t *topic.Topic) (topicAge, error) {
 }
 
 func (b *Book) observeReader(key, value []byte) error {
-	name, id, _ := bytes.Cut(key, []byte{0})
-	if len(id) != 4 {
-		return errors.New("the key is malformed")
+	group, id, ok := cutGroup(key, 4)
+	if !ok {
+		return errMalformedKey
 	}
-	group, topic := string(name), message.TopicID(binary.BigEndian.Uint32(id))
+	r, _ := decodeReader(value)
+	topic := message.TopicID(binary.BigEndian.Uint32(id))
 	b.readersMu.Lock()
 	defer b.readersMu.Unlock()
 	if value == nil {
@@ -140,7 +176,7 @@ func (b *Book) observeReader(key, value []byte) error {
 		b.groupsOf.Remove(topic, group)
 	} else {
 		b.topicsOf.Put(group, topic, struct{}{})
-		b.groupsOf.Put(topic, group, struct{}{})
+		b.groupsOf.Put(topic, group, r.locked != 0)
 	}
 	return nil
 }
@@ -159,8 +195,8 @@ func (b *Book) GroupsOf(id message.TopicID) []string {
 	return slices.Sorted(maps.Keys(b.groupsOf[id]))
 }
 
-// ReadTopics returns the topics that any group has read.
-func (b *Book) ReadTopics() []message.TopicID {
+// readTopics returns the topics that any group has read.
+func (b *Book) readTopics() []message.TopicID {
 	b.readersMu.RLock()
 	defer b.readersMu.RUnlock()
 	return slices.Sorted(maps.Keys(b.groupsOf))

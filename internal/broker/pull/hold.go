@@ -1,6 +1,14 @@
 package pull
 
-import "github.com/apogee/apogee/internal/message"
+import (
+	"time"
+
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/message"
+)
+
+// blockedPoll is how often a pull that waits for something other than a message looks again.
+const blockedPoll = 250 * time.Millisecond
 
 // Hold parks a pull whose last Read had the given result, and reports whether it did; if not,
 // the result is the answer. wake is called once, when the queue has grown or the time is up,
@@ -8,21 +16,25 @@ import "github.com/apogee/apogee/internal/message"
 func (p *Pull) Hold(last Result, wake func()) bool {
 	s, heldBefore := p.service, !p.deadline.IsZero()
 	// A first read that skipped messages is answered at once, so that the client can commit past them.
-	if idle := last.Status == NothingNew || last.Status == NoMatch && heldBefore && last.Next == last.End; !idle || p.hold <= 0 {
+	if idle := last.Status == NothingNew || last.Status == NoMatch && heldBefore && (last.Next == last.End || p.blocked); !idle || p.hold <= 0 {
 		return false
 	}
-	now := s.clock.Now()
+	now := s.Clock.Now()
 	if !heldBefore {
 		p.deadline = now.Add(p.hold)
 	} else if !now.Before(p.deadline) {
 		return false
 	}
+	wait := p.deadline.Sub(now)
+	if p.blocked {
+		wait = min(wait, blockedPoll)
+	}
 	s.mu.Lock()
 	p.wake = wake
-	p.timer = s.clock.AfterFunc(p.deadline.Sub(now), p.wakeNow)
+	p.timer = s.Clock.AfterFunc(wait, p.wakeNow)
 	s.held.Put(p.queue, p, struct{}{})
 	s.mu.Unlock()
-	if _, end := s.store.Bounds(p.queue); end != last.End { // it grew before the pull was parked
+	if _, end := s.Store.Bounds(p.queue); end != last.End { // it grew before the pull was parked
 		p.wakeNow()
 	}
 	return true
@@ -51,7 +63,17 @@ func (p *Pull) unparkLocked() (wake func()) {
 	return wake
 }
 
-func (s *Service) wakeQueues(queues []message.QueueID) {
+// WakeTopic has the pulls that are held on a topic look again.
+func (s *Service) WakeTopic(t *topic.Topic) {
+	queues := make([]message.QueueID, t.Queues())
+	for i := range queues {
+		queues[i] = t.Queue(i)
+	}
+	s.Wake(queues)
+}
+
+// Wake has the pulls that are held on some queues look again.
+func (s *Service) Wake(queues []message.QueueID) {
 	var wakes []func()
 	s.mu.Lock()
 	for _, q := range queues {

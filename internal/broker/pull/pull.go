@@ -9,6 +9,7 @@ import (
 
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -24,8 +25,6 @@ const (
 	MaxMessages = 1024
 	MaxBytes    = 1 << 20
 	MaxHold     = time.Minute
-
-	maxExamined = 16 << 10
 )
 
 // A Request asks for messages.
@@ -64,27 +63,19 @@ type Result struct {
 	Next, First, End int64
 }
 
-// A Service serves pulls.
+// A Service serves pulls. Set every exported field, and have the store call Wake on arrivals.
 type Service struct {
-	store   *store.Store
-	topics  *topic.Registry
-	groups  *group.Registry
-	members *member.Registry
-	offsets *offset.Book
-	filters *filter.Compiler
-	clock   clock.Clock
+	Store   *store.Store
+	Topics  *topic.Registry
+	Groups  *group.Registry
+	Members *member.Registry
+	Offsets *offset.Book
+	Growth  *growth.Service
+	Filters *filter.Compiler
+	Clock   clock.Clock
 
 	mu   sync.Mutex
 	held multimap.Map[message.QueueID, *Pull, struct{}]
-}
-
-// New returns a service for a store that has not started.
-func New(s *store.Store, topics *topic.Registry, groups *group.Registry, members *member.Registry,
-	offsets *offset.Book, filters *filter.Compiler, c clock.Clock,
-) *Service {
-	service := &Service{store: s, topics: topics, groups: groups, members: members, offsets: offsets, filters: filters, clock: c}
-	s.OnArrival(service.wakeQueues)
-	return service
 }
 
 // A Pull is an accepted request. One goroutine uses it at a time.
@@ -92,11 +83,18 @@ type Pull struct {
 	Topic *topic.Topic
 
 	service     *Service
+	client      member.Client
+	group       string
+	broadcast   bool
+	reading     *offset.Reading
 	queue       message.QueueID
 	asked, next int64
 	maxMessages int
 	maxBytes    int
 	filter      *filter.Filter
+	lenient     bool           // the filter may be out of date, and the client filters again
+	sharer      *member.Member // the puller, if it filters as its heartbeat told its group
+	blocked     bool           // the last read stopped at a message that it may not pass yet
 	hold        time.Duration
 	deadline    time.Time // set when it is first held
 
@@ -107,17 +105,20 @@ type Pull struct {
 
 // Accept checks a request and notes its commit, once.
 func (s *Service) Accept(r *Request) (*Pull, error) {
-	settings := s.groups.Settings(r.Group)
+	settings := s.Groups.Settings(r.Group)
 	if settings.Name == "" {
 		if err := message.CheckGroupName(r.Group); err != nil {
 			return nil, err
 		}
 	}
-	t, err := s.topics.Get(r.Topic)
+	m := s.Members.Find(r.Client, r.Group)
+	t, err := s.Topics.Get(r.Topic)
 	if err != nil {
+		if m != nil && r.Offset > 0 {
+			s.Offsets.PullingMissing(m, r.Topic, r.Queue)
+		}
 		return nil, err
 	}
-	m := s.members.Find(r.Client, r.Group)
 	switch {
 	case !settings.Consume:
 		return nil, refusal.Forbidden.Errorf("group %s may not consume; allow it with mqadmin updateSubGroup -s true", r.Group)
@@ -130,22 +131,18 @@ func (s *Service) Accept(r *Request) (*Pull, error) {
 		return nil, err
 	}
 	p := &Pull{
-		Topic: t, service: s, queue: t.Queue(r.Queue), asked: r.Offset, next: r.Offset, hold: min(r.Hold, MaxHold),
+		Topic: t, service: s, client: r.Client, group: r.Group, broadcast: m != nil && m.Broadcast,
+		queue: t.Queue(r.Queue), asked: r.Offset, next: r.Offset, hold: min(r.Hold, MaxHold),
 		maxMessages: min(max(r.MaxMessages, 1), MaxMessages), maxBytes: min(cmp.Or(max(r.MaxBytes, 0), MaxBytes), MaxBytes),
 	}
-	if p.filter, err = s.filterOf(r, m); err != nil {
+	if err := s.setFilter(p, r, m); err != nil {
 		return nil, err
 	}
-	if r.Commit >= 0 {
-		s.offsets.Note(r.Group, p.queue, r.Commit)
-	}
+	p.reading = s.Offsets.Pulling(r.Client, r.Group, t, r.Queue, r.Commit)
 	return p, nil
 }
 
-func (s *Service) filterOf(r *Request, m *member.Member) (*filter.Filter, error) {
-	if r.Expression != nil {
-		return s.filters.Compile(*r.Expression)
-	}
+func (s *Service) setFilter(p *Pull, r *Request, m *member.Member) (err error) {
 	var (
 		subscription member.Subscription
 		known        bool
@@ -154,59 +151,18 @@ func (s *Service) filterOf(r *Request, m *member.Member) (*filter.Filter, error)
 		subscription, known = m.Subscriptions[r.Topic]
 	}
 	switch {
-	case r.ChecksTags && (!known || subscription.Version < r.Version):
-		// The heartbeat that would tell us may be 30 s away. Sending everything neither stalls
-		// the client nor skips a tag that it has just added.
-		return nil, nil
-	case !known:
-		return nil, refusal.NoSubscription.Errorf("no heartbeat has said what group %s wants of topic %s; the next one will", r.Group, r.Topic)
+	case r.Expression != nil:
+		p.filter, err = s.Filters.Compile(*r.Expression)
+	case known:
+		// The heartbeat that announces a new version may be 30 s away. Sending everything until
+		// then neither stalls the client nor skips a tag that it has just added.
+		p.filter, p.lenient, err = subscription.Filter, r.ChecksTags && subscription.Version < r.Version, subscription.Err
+	case !r.ChecksTags || s.Members.AnyFilters(r.Group, r.Topic):
+		// Were it sent everything, it might drop what another member wants.
+		return refusal.NoSubscription.Errorf("no heartbeat has said what group %s wants of topic %s; the next one will", r.Group, r.Topic)
 	}
-	return subscription.Filter, subscription.Err
-}
-
-// Read shows visit the messages that the pull gets. With noWait, it may fail with store.ErrCold
-// before showing any, and can then be called again without.
-func (p *Pull) Read(noWait bool, visit func(*message.Stored)) (Result, error) {
-	r := Result{Next: p.next}
-	r.First, r.End = p.service.store.Bounds(p.queue)
-	if r.Next < r.First || r.Next > r.End {
-		r.Status, r.Next = OffsetMoved, min(max(r.Next, r.First), r.End)
-		return r, nil
+	if known && p.filter != nil && p.filter.Same(subscription.Filter) {
+		p.sharer = m
 	}
-	var (
-		count, bytes int
-		leftOut      bool
-		err          error
-	)
-	until := min(r.End, r.Next+maxExamined)
-	if p.filter == nil {
-		until = min(until, r.Next+int64(p.maxMessages))
-	}
-	selection := store.Range{Queue: p.queue, From: r.Next, Until: until, Tags: p.filter.TagHashes(), NoWait: noWait}
-	r.Next, err = p.service.store.Read(selection, func(m *message.Stored) bool {
-		if !p.filter.Matches(m.Properties) {
-			return true
-		}
-		if bytes += len(m.Body) + len(m.Properties); bytes > p.maxBytes && count > 0 {
-			leftOut = true
-			return false
-		}
-		visit(m)
-		count++
-		return count < p.maxMessages
-	})
-	if leftOut {
-		r.Next--
-	}
-	switch p.next = r.Next; {
-	case count > 0: // any error will come again on the next pull
-		return r, nil
-	case err != nil:
-		return r, err
-	case r.Next > p.asked:
-		r.Status = NoMatch
-	default:
-		r.Status = NothingNew
-	}
-	return r, nil
+	return err
 }

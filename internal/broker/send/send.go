@@ -1,12 +1,19 @@
 // Package send takes messages from producers: it checks them, finds or creates their topic, and
-// appends them to the log.
+// hands them to the log, the timers or the transactions.
 package send
 
 import (
 	"bytes"
+	"strconv"
 	"sync/atomic"
 
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/query"
+	"github.com/apogee/apogee/internal/broker/repeat"
+	"github.com/apogee/apogee/internal/broker/retry"
+	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
@@ -16,130 +23,170 @@ import (
 // MaxBatchMessages bounds a batch, above what the Java client can fit into one.
 const MaxBatchMessages = 1 << 16
 
-// producerSysFlags are the bits that a producer sets and consumers need: compression, its
-// algorithm, and multiple tags. The rest are the broker's to set.
-const producerSysFlags = 0x703
-
 // A Request is one message, or a batch for one queue.
 type Request struct {
+	Sender member.Client
+	// Origin is the sender's recent sends, or nil if it will not hear the answer and so cannot retry.
+	Origin *repeat.Origin
+
 	Topic    []byte
 	Queue    int // negative: any
 	Messages []message.Message
 	// A missing topic is created from Template, with TemplateQueues queues.
 	Template       []byte
 	TemplateQueues int
+	// MaxReconsume is the consumer's limit, in a send to a retry topic; negative for its group's.
+	MaxReconsume int
 }
 
 // A Receipt says where a request's messages went. They have consecutive offsets.
 type Receipt struct {
+	Topic    *topic.Topic
 	First    message.Position
 	UniqueID []byte // of the first message; its array is reused
+	Due      int64  // if the message can be recalled
 }
 
-// A Service takes sends.
+// A Service takes sends. Set every exported field.
 type Service struct {
-	store     *store.Store
-	topics    *topic.Registry
-	clock     clock.Clock
-	stage     store.Stage
-	ids       *message.UniqueIDs
+	Store        *store.Store
+	Topics       *topic.Registry
+	Members      *member.Registry
+	Timers       *timer.Service
+	Transactions *txn.Service
+	Retries      *retry.Service
+	Repeats      *repeat.Tracker
+	Queries      *query.Service
+	IDs          *message.UniqueIDs
+	Clock        clock.Clock
+	Stage        store.Stage // that a send must reach before it is answered
+
 	nextQueue atomic.Uint32
 }
 
-// New returns a service that answers a send when it has reached the given stage.
-func New(s *store.Store, topics *topic.Registry, c clock.Clock, stage store.Stage) *Service {
-	return &Service{store: s, topics: topics, clock: c, stage: stage, ids: message.NewUniqueIDs()}
-}
-
-// Send stores all of the request's messages or none, and may change them. It blocks only while
-// the store is full or a topic is being created, so sends made in order are stored in order.
-// It fills the receipt and later tells the waiter, unless it returns an error.
+// Send stores all of the request's messages or none, and may change the request. It blocks only
+// while the store is full, a topic is being created or a repeat is being judged, so sends made in
+// order are stored in order. It fills the receipt and later tells the waiter, unless it returns
+// an error.
 func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error {
-	if n := len(r.Messages); n == 0 || n > MaxBatchMessages {
-		return refusal.IllegalMessage.Errorf("a batch must have 1 to %d messages", MaxBatchMessages)
+	var p plan
+	if err := s.plan(r, &p); err != nil {
+		return err
 	}
-	stage, early := s.stage, true
-	for i := range r.Messages {
-		facts, err := s.admit(&r.Messages[i])
-		if err != nil {
-			return err
-		}
-		if early = early && facts.noWait; i == 0 {
-			receipt.UniqueID = append(receipt.UniqueID[:0], facts.uniqueID...)
-		}
-	}
-	if early {
-		stage = store.Written
-	}
-	t, queue, err := s.destination(r)
+	t, err := s.destination(r)
 	if err != nil {
 		return err
 	}
-	tx, err := s.store.BeginWhenRoom()
+	first := &r.Messages[0]
+	receipt.Topic, receipt.UniqueID, receipt.Due = t, append(receipt.UniqueID[:0], p.uniqueID...), 0
+	tx, err := s.Store.BeginWhenRoom()
 	if err != nil {
 		return err
 	}
-	if tx.Dropped(t.ID) {
-		tx.Commit(stage, nil)
-		return topic.Missing(t.Name)
-	}
-	receipt.First = tx.Append(queue, &r.Messages[0])
-	for i := 1; i < len(r.Messages); i++ {
-		tx.Append(queue, &r.Messages[i])
-	}
-	tx.Commit(stage, waiter)
-	return nil
-}
-
-func (s *Service) destination(r *Request) (t *topic.Topic, queue message.QueueID, err error) {
-	if t = s.topics.Find(string(r.Topic)); t == nil || t.ID == 0 {
-		if t, err = s.topics.CreateFrom(string(r.Topic), string(r.Template), r.TemplateQueues); err != nil {
-			return nil, queue, err
-		}
-	}
-	index := r.Queue
-	if index < 0 {
-		index = int(s.nextQueue.Add(1) % uint32(max(t.WriteQueues, 1)))
-	}
-	return t, t.Queue(index), t.CheckQueue(index)
-}
-
-// facts are what a message's properties ask of the broker.
-type facts struct {
-	uniqueID []byte
-	noWait   bool
-}
-
-// admit checks a message, and makes it fit to store.
-func (s *Service) admit(m *message.Message) (f facts, err error) {
-	if len(m.Body) > message.MaxBodyBytes {
-		return f, refusal.IllegalMessage.Errorf("the body is %d bytes and the limit is %d; compress or split it", len(m.Body), message.MaxBodyBytes)
-	}
-	hasReceipt := false
-	for name, value := range m.Properties.All() {
-		switch string(name) {
-		case message.UniqueID:
-			f.uniqueID = value
-		case message.Wait:
-			f.noWait = len(value) == len("false") && bytes.EqualFold(value, []byte("false"))
-		case message.Receipt:
-			hasReceipt = true
-		case message.DelayLevel, message.DelaySeconds, message.DelayMillis, message.DeliverAt, message.Transactional:
-			if string(value) != "0" && string(value) != "false" {
-				return f, refusal.Unsupported.Errorf("Apogee does not support delayed or transactional messages (property %s)", name)
+	var fingerprint repeat.Fingerprint
+	if p.retriable {
+		fingerprint = repeat.FingerprintOf(t.ID, p.uniqueID)
+		if suspect := s.Repeats.Suspect(tx, r.Origin, fingerprint, first.BornTime); suspect != 0 {
+			now := tx.Now()
+			tx.Commit(store.Committed, nil)
+			if s.repeats(r, &p, suspect, receipt) {
+				r.Origin.Sent(fingerprint, suspect, now)
+				waiter.Done(nil)
+				return nil
+			}
+			if tx, err = s.Store.BeginWhenRoom(); err != nil {
+				return err
 			}
 		}
 	}
-	if hasReceipt { // left over from an earlier delivery
-		m.Properties = m.Properties.Without(message.Receipt)
+	if tx.Dropped(t.ID) {
+		tx.Commit(store.Committed, nil)
+		return topic.Missing(t.Name)
 	}
-	if f.uniqueID == nil {
-		f.uniqueID = s.ids.Append(nil, s.clock.Now())
-		m.Properties = m.Properties.With(message.UniqueID, string(f.uniqueID))
+	if p.half {
+		receipt.First = s.Transactions.Prepare(tx, t, r.Queue, first, p.transaction)
+	} else {
+		receipt.First, receipt.Due = s.Timers.Deliver(tx, t, r.Queue, first), first.Due
+		for i := 1; i < len(r.Messages); i++ {
+			tx.Append(receipt.First.Queue, &r.Messages[i])
+		}
 	}
-	if len(m.Properties) > message.MaxPropertiesBytes {
-		return f, refusal.IllegalMessage.Errorf("the properties take %d bytes and the limit is %d; move data into the body", len(m.Properties), message.MaxPropertiesBytes)
+	if p.retriable {
+		if r.Origin.Sent(fingerprint, receipt.First.LogOffset, tx.Now()); p.stage == store.Committed {
+			s.Repeats.Waiting(r.Origin, fingerprint, receipt.First.LogOffset, first.BornTime)
+		}
 	}
-	m.SysFlag &= producerSysFlags
-	return f, nil
+	tx.Commit(p.stage, waiter)
+	return nil
+}
+
+// destination returns the request's topic, and settles its queue.
+func (s *Service) destination(r *Request) (t *topic.Topic, err error) {
+	if t = s.Topics.Find(string(r.Topic)); t == nil || t.ID == 0 {
+		if t, err = s.Topics.CreateFrom(string(r.Topic), string(r.Template), r.TemplateQueues); err != nil {
+			return nil, err
+		}
+	}
+	// A consumer may have borrowed the template's route for its retry topic.
+	if r.Queue < 0 || r.Queue >= t.Queues() && topic.IsRetry(t.Name) {
+		r.Queue = int(s.nextQueue.Add(1) % uint32(max(t.WriteQueues, 1)))
+	}
+	return t, t.CheckQueue(r.Queue)
+}
+
+// repeats reports whether a request says what the messages from a log offset on do, and they have
+// been delivered or will be. If so it fills the receipt from them. In any doubt, it is better to
+// store a message twice than not at all.
+func (s *Service) repeats(r *Request, p *plan, logOffset int64, receipt *Receipt) bool {
+	if s.Store.Update(func(*store.Tx) error { return nil }) != nil { // the first may be in flight
+		return false
+	}
+	var first message.Stored
+	for i := range r.Messages {
+		m, same := &r.Messages[i], false
+		err := s.Store.ReadAt(logOffset+int64(i), func(stored *message.Stored) {
+			if i == 0 {
+				first.Position, first.Due, first.StoreTime = stored.Position, stored.Due, stored.StoreTime
+			}
+			same = stored.Queue == first.Queue && stored.Queue.Topic == receipt.Topic.ID && sameContent(&stored.Message, m)
+		})
+		if err != nil || !same {
+			return false
+		}
+	}
+	if first.Queue.IsHeld() && !s.stillStands(&first, p) {
+		return false
+	}
+	receipt.First, receipt.Due = first.Position, first.Due
+	return true
+}
+
+func sameContent(a, b *message.Message) bool {
+	return a.Flag == b.Flag && bytes.Equal(a.Body, b.Body) && a.Properties.Same(b.Properties, message.TimerDue)
+}
+
+// stillStands reports whether a held message has been neither recalled nor rolled back.
+func (s *Service) stillStands(held *message.Stored, p *plan) bool {
+	pending, err := s.Queries.Pending(held)
+	if pending && p.half {
+		pending, err = s.Transactions.Restart(held.LogOffset, p.transaction)
+	}
+	return err == nil && (pending || s.Queries.Delivered(held, p.uniqueID))
+}
+
+// Reply gives a reply to the client that its properties name. Storing it is a send like any other.
+func (s *Service) Reply(topicName string, m *message.Message) error {
+	if err := checkSize(m); err != nil {
+		return err
+	}
+	id, now, reached := m.Properties.Get(message.ReplyTo), s.Clock.Now().UnixMilli(), false
+	reply := message.Stored{Message: *m, StoreTime: now}
+	reply.Properties = m.Properties.With(message.ReplyTime, strconv.FormatInt(now, 10))
+	for _, requester := range s.Members.WithID(string(id)) { // those that did not ask ignore it
+		reached = requester.Reply(topicName, &reply) || reached
+	}
+	if !reached {
+		return refusal.NotOnline.Errorf("the reply cannot reach client %.200q, which is not connected to this broker or not reading", id)
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/apogee/apogee/internal/broker/attribute"
@@ -35,6 +36,7 @@ type Registry struct {
 	autoCreate bool
 	system     map[string]Config
 	watchers   []func(Change)
+	guard      Guard
 
 	mu     sync.RWMutex
 	byName map[string]*Topic
@@ -61,6 +63,13 @@ func (r *Registry) Watch(f func(Change)) {
 		f(Change{New: t})
 	}
 }
+
+// A Guard is shown a change to a topic before it is written. It may refuse it, unless forced,
+// and may write rows of its own. Old is never nil.
+type Guard func(tx *store.Tx, c Change, force bool) error
+
+// SetGuard must be called before the store starts.
+func (r *Registry) SetGuard(g Guard) { r.guard = g }
 
 func decode(name string, row []byte) (*Topic, error) {
 	if row == nil {
@@ -118,6 +127,14 @@ func (r *Registry) ByID(id message.TopicID) *Topic {
 	return r.byID[id]
 }
 
+// Live returns the topic with this id, or nil if it has been deleted as far as tx can see.
+func (r *Registry) Live(tx *store.Tx, id message.TopicID) *Topic {
+	if tx.Dropped(id) {
+		return nil
+	}
+	return r.ByID(id)
+}
+
 // All returns every topic, in no order.
 func (r *Registry) All() []*Topic {
 	r.mu.RLock()
@@ -135,7 +152,7 @@ func (r *Registry) CreateFrom(name, templateName string, queues int) (t *Topic, 
 		return nil, err
 	}
 	config := Plain(1)
-	if parent := r.Find(templateName); !IsRetry(name) {
+	if parent := r.Find(templateName); !IsRetry(name) && !strings.HasPrefix(name, message.DeadLetterPrefix) {
 		if parent == nil || parent.Perm&message.PermInherit == 0 {
 			return nil, Missing(name)
 		}
@@ -162,7 +179,7 @@ func (r *Registry) EnsureIn(tx *store.Tx, name string, config Config) (*Topic, e
 }
 
 // Put creates a topic or replaces its settings, but for its attributes, which it changes.
-func (r *Registry) Put(name string, config Config, changes attribute.Changes) error {
+func (r *Registry) Put(name string, config Config, changes attribute.Changes, force bool) error {
 	return r.store.Update(func(tx *store.Tx) error {
 		t, err := decode(name, tx.Get(store.Topics, []byte(name)))
 		if err != nil {
@@ -173,8 +190,13 @@ func (r *Registry) Put(name string, config Config, changes attribute.Changes) er
 		if config.Attributes, err = changes.Apply(t.Attributes); err != nil {
 			return err
 		}
-		t.Config = config
-		return r.save(tx, t)
+		changed := &Topic{Name: name, ID: t.ID, Config: config}
+		if t.ID != 0 && r.guard != nil && changed.check() == nil {
+			if err := r.guard(tx, Change{t, changed}, force); err != nil {
+				return err
+			}
+		}
+		return r.save(tx, changed)
 	})
 }
 

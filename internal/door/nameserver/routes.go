@@ -30,6 +30,7 @@ func (s *session) route(request *wire.Command) error {
 			ReadQueues: share.Read, WriteQueues: share.Write,
 		})
 	}
+	route.OrderConf = s.registry.OrderConf(topic, shares)
 	s.success(request).SendJSON(route)
 	return nil
 }

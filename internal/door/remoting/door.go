@@ -10,12 +10,17 @@ import (
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/broker/query"
+	"github.com/apogee/apogee/internal/broker/repeat"
+	"github.com/apogee/apogee/internal/broker/retry"
 	"github.com/apogee/apogee/internal/broker/send"
+	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/transport"
 	"github.com/apogee/apogee/internal/wire"
@@ -30,15 +35,20 @@ type Door struct {
 	// Advertised is where clients reach the broker. Without an IP, each connection's own is used.
 	Advertised netip.AddrPort
 
-	Topics  *topic.Registry
-	Groups  *group.Registry
-	Members *member.Registry
-	Offsets *offset.Book
-	Filters *filter.Compiler
-	Sends   *send.Service
-	Pulls   *pull.Service
-	Queries *query.Service
-	Admin   *admin.Service
+	Topics       *topic.Registry
+	Groups       *group.Registry
+	Members      *member.Registry
+	Offsets      *offset.Book
+	Filters      *filter.Compiler
+	Sends        *send.Service
+	Pulls        *pull.Service
+	Queries      *query.Service
+	Admin        *admin.Service
+	Locks        *lock.Service
+	Timers       *timer.Service
+	Retries      *retry.Service
+	Repeats      *repeat.Tracker
+	Transactions *txn.Service
 }
 
 // A handler answers a request, or returns the error to answer with.
@@ -50,10 +60,18 @@ var handlers = map[wire.Code]handler{
 	wire.SendMessage:      (*session).send,
 	wire.SendMessageV2:    (*session).send,
 	wire.SendBatchMessage: (*session).send,
+	wire.SendReply:        (*session).send,
+	wire.SendReplyV2:      (*session).send,
+	wire.EndTransaction:   (*session).endTransaction,
+	wire.RecallMessage:    background((*session).recall),
 
 	wire.PullMessage:          (*session).pull,
 	wire.LitePullMessage:      (*session).pull,
 	wire.UpdateConsumerOffset: (*session).commitOffset,
+	wire.LockQueues:           (*session).lock,
+	wire.UnlockQueues:         (*session).unlock,
+	wire.SendMessageBack:      background((*session).sendBack),
+	wire.ResetOffsets:         background((*session).resetOffsets),
 	wire.QueryConsumerOffset:  background((*session).queryOffset),
 
 	wire.Heartbeat:         (*session).heartbeat,
@@ -102,6 +120,7 @@ type session struct {
 	slots     chan struct{}      // of maxBackground
 
 	messages []message.Message // reused by each send
+	origin   repeat.Origin
 
 	mu     sync.Mutex
 	held   map[*pull.Pull]struct{}
@@ -128,6 +147,7 @@ func (s *session) Serve(request *wire.Command) {
 }
 
 func (s *session) Close() {
+	s.Repeats.Closed(&s.origin)
 	s.Members.Disconnect(s)
 	s.cancelHeldPulls()
 }

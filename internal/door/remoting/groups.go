@@ -73,7 +73,7 @@ func (s *session) groupProgress(request *wire.Command) error {
 	body := wire.ConsumeStats{Queues: map[wire.QueueKey]wire.QueueProgress{}}
 	for _, p := range report {
 		body.Queues[s.queueKey(p.Topic, p.Queue)] = wire.QueueProgress{
-			End: p.End, Committed: p.Committed, Pulled: p.Committed, LastConsumed: p.LastConsumed,
+			End: p.End, Committed: p.Committed, Pulled: p.Pulled, LastConsumed: p.LastConsumed,
 		}
 	}
 	return s.answer(request, body, cmp.Or(params.Err, err))

@@ -52,6 +52,7 @@ func (s *session) heartbeat(request *wire.Command) error {
 
 // unregister answers once the offsets that a leaving consumer sent without waiting are on disk.
 func (s *session) unregister(request *wire.Command) error {
+	s.origin.Settle()
 	s.Members.Leave(s, string(request.Field("consumerGroup")), string(request.Field("producerGroup")))
 	header := request.Header
 	s.later(header, 0, func() error { return s.done(header, s.Offsets.Sync()) })
@@ -119,7 +120,9 @@ func (s *session) producerConnections(request *wire.Command) error {
 	group := params.String("producerGroup")
 	var body wire.ProducerConnections
 	for _, who := range s.Members.Producers(group) {
-		body.Connections = append(body.Connections, connectionOf(who))
+		if who.Address.IsValid() { // or it has yet to say who it is
+			body.Connections = append(body.Connections, connectionOf(who))
+		}
 	}
 	if params.Err == nil && len(body.Connections) == 0 {
 		s.conn.RefuseAs(request.Header, wire.SystemError, notOnline(group)).Send()

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -18,7 +19,9 @@ func (s *session) commitOffset(request *wire.Command) error {
 	if err != nil {
 		return err
 	}
-	return s.whenStored(request, func(waiter store.Waiter) error { return s.Offsets.Commit(group, t, queue, next, waiter) })
+	// Java consumers commit one-way, and Go ones never do.
+	c := offset.Commit{Group: group, Topic: t, Queue: queue, Offset: next, ByTool: !request.IsOneWay() && request.Language != wire.Go}
+	return s.whenStored(request, func(waiter store.Waiter) error { return s.Offsets.Commit(c, waiter) })
 }
 
 // whenStored starts a change, and answers the request when the change tells its waiter.
@@ -41,13 +44,12 @@ func (s *session) queryOffset(request *wire.Command) error {
 	params := request.Params()
 	q := offset.Query{
 		Group: params.String("consumerGroup"), Topic: params.String("topic"), Queue: params.Int("queueId"),
-		CommittedOnly: !params.BoolOr("setZeroIfNotFound", true),
+		Client: s, CommittedOnly: !params.BoolOr("setZeroIfNotFound", true),
 	}
 	if params.Err != nil {
 		return params.Err
 	}
-	q.FromTime = s.Members.StartsFromTime(q.Group)
-	start, err := s.Offsets.Start(q)
+	start, err := s.Offsets.Query(q)
 	if kind := refusal.KindOf(err); err != nil && (kind == refusal.Internal || kind == refusal.Unavailable) {
 		// Java 4.9 takes any error for "no offset", and skips or replays the queue.
 		s.conn.Abort(err)
@@ -57,4 +59,23 @@ func (s *session) queryOffset(request *wire.Command) error {
 		err = refusal.NotFound.Errorf("group %s has no offset in queue %d of topic %s", q.Group, q.Queue, q.Topic)
 	}
 	return s.answerNumber(request, "offset", start, err)
+}
+
+func (s *session) resetOffsets(request *wire.Command) error {
+	params := request.Params()
+	r := admin.Reset{
+		Group: params.String("group"), Topic: params.String("topic"), Queue: params.IntOr("queueId", -1),
+		Offset: params.Int64Or("offset", -1), Time: params.Int64Or("timestamp", -1),
+		// RocketMQ 5 ignores this field, and its tools do not always set it.
+		BackwardsOnly: request.Version < wire.Version5 && !params.BoolOr("isForce", true),
+	}
+	if params.Err != nil {
+		return params.Err
+	}
+	offsets, err := s.Admin.Reset(r)
+	body := wire.Offsets{Queues: map[wire.QueueKey]int64{}}
+	for queue, offset := range offsets {
+		body.Queues[s.queueKey(r.Topic, queue)] = offset
+	}
+	return s.answer(request, body, err)
 }

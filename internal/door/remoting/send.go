@@ -36,12 +36,25 @@ func (s *session) send(request *wire.Command) error {
 	if request.Language == wire.Go { // it was lent a route with this many queues
 		h.TemplateQueues = max(h.TemplateQueues, message.DefaultQueues)
 	}
+	if isReply := request.Code == wire.SendReply || request.Code == wire.SendReplyV2; isReply && len(s.messages) == 1 {
+		if err := s.Sends.Reply(string(h.Topic), &s.messages[0]); refusal.KindOf(err) == refusal.NotOnline {
+			s.conn.RefuseAs(request.Header, wire.SystemError, err).Send()
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	r := send.Request{
+		Sender: s, Topic: h.Topic, Queue: h.QueueID, Messages: s.messages,
+		Template: h.Template, TemplateQueues: h.TemplateQueues, MaxReconsume: int(h.MaxReconsume),
+	}
+	if !request.IsOneWay() {
+		r.Origin = &s.origin
+	}
 	p, _ := pendingSends.Get().(*pendingSend)
 	p.session, p.request, p.count = s, request.Header, len(s.messages)
 	p.hold = s.conn.Hold(len(request.Body) + len(h.Properties))
-	err := s.Sends.Send(&send.Request{
-		Topic: h.Topic, Queue: h.QueueID, Messages: s.messages, Template: h.Template, TemplateQueues: h.TemplateQueues,
-	}, &p.receipt, p)
+	err := s.Sends.Send(&r, &p.receipt, p)
 	if err != nil {
 		s.conn.Release(p.hold)
 	}
@@ -84,14 +97,37 @@ func (p *pendingSend) Done(err error) {
 	}
 	reply := s.conn.Reply(p.request, wire.Success)
 	reply.OffsetIDs("msgId", s.storeHost, p.receipt.First.LogOffset, p.count)
-	reply.Int("queueId", int64(p.receipt.First.Queue.Index))
+	reply.Int("queueId", int64(p.receipt.First.Queue.Number()))
 	reply.Int("queueOffset", p.receipt.First.QueueOffset)
 	if p.count == 1 {
 		reply.Bytes("transactionId", p.receipt.UniqueID)
+	}
+	if p.receipt.Due != 0 {
+		reply.String("recallHandle", wire.RecallHandle{
+			Topic: p.receipt.Topic.Name, BrokerName: s.BrokerName, Due: p.receipt.Due, UniqueID: string(p.receipt.UniqueID),
+		}.String())
 	}
 	reply.String(message.Region, region)
 	reply.String(message.TraceOn, "true")
 	reply.Post(p.hold)
 	p.session = nil
 	pendingSends.Put(p)
+}
+
+// Reply implements member.Client. The client's answer would say nothing, so none is asked for.
+func (s *session) Reply(topic string, reply *message.Stored) bool {
+	push := s.conn.Notify(wire.PushReply)
+	for _, field := range [][2]string{
+		{"producerGroup", "-"}, {"topic", topic}, {"defaultTopic", message.TemplateTopic}, {"defaultTopicQueueNums", "1"},
+		{"queueId", "0"}, {"bornHost", reply.BornHost.String()}, {"storeHost", s.storeHost.String()},
+	} {
+		push.String(field[0], field[1])
+	}
+	push.Int("sysFlag", int64(reply.SysFlag))
+	push.Int("flag", int64(reply.Flag))
+	push.Int("reconsumeTimes", int64(reply.ReconsumeTimes))
+	push.Int("bornTimestamp", reply.BornTime)
+	push.Int("storeTimestamp", reply.StoreTime)
+	push.Bytes("properties", reply.Properties)
+	return push.Offer(reply.Body)
 }

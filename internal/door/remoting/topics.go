@@ -12,11 +12,11 @@ import (
 
 const singleTag, multiTag = "SINGLE_TAG", "MULTI_TAG"
 
-func (s *session) putTopic(c wire.TopicConfig) error {
+func (s *session) putTopic(c wire.TopicConfig, force bool) error {
 	return s.Topics.Put(c.Name, topic.Config{
 		ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm,
 		Order: c.Order, MultiTag: c.FilterType == multiTag, SysFlag: c.SysFlag,
-	}, c.Attributes)
+	}, c.Attributes, force)
 }
 
 func topicConfigOf(t *topic.Topic) wire.TopicConfig {
@@ -44,7 +44,7 @@ func (s *session) updateTopic(request *wire.Command) error {
 	if params.Err != nil {
 		return params.Err
 	}
-	return s.done(request.Header, s.putTopic(c))
+	return s.done(request.Header, s.putTopic(c, params.BoolOr("force", false)))
 }
 
 func (s *session) updateTopics(request *wire.Command) error {
@@ -52,7 +52,7 @@ func (s *session) updateTopics(request *wire.Command) error {
 	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
 		return err
 	}
-	return s.done(request.Header, applyEach(body.Topics, s.putTopic))
+	return s.done(request.Header, applyEach(body.Topics, func(c wire.TopicConfig) error { return s.putTopic(c, false) }))
 }
 
 // applyEach stops at the first failure, and says how far it got.

@@ -1,0 +1,63 @@
+package member
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+func (m *Member) wantsTheSame(other *Member) bool {
+	return maps.EqualFunc(m.Subscriptions, other.Subscriptions, func(a, b Subscription) bool { return a.Filter.Same(b.Filter) })
+}
+
+func (m *Member) describe() string {
+	var wants []string
+	for _, topic := range slices.Sorted(maps.Keys(m.Subscriptions)) {
+		wants = append(wants, fmt.Sprintf("%.127s(%.100s)", topic, m.Subscriptions[topic].Text))
+	}
+	return fmt.Sprintf("%s at %s wants %.1000s", m.ID, m.Address, strings.Join(wants, " "))
+}
+
+// compareMembers notes whether members who share a group's queues want different things, as they
+// do during a deploy that edits a subscription.
+func (r *Registry) compareMembers(group string) {
+	var first *Member
+	for _, m := range r.consumers[group] {
+		switch {
+		case m.Broadcast:
+		case first == nil:
+			first = m
+		case !first.wantsTheSame(m):
+			if !r.mixed[group] {
+				r.log.Warn("members of a group subscribe differently; no message is skipped for that, but some may wait until they agree",
+					"group", group, "one", first.describe(), "another", m.describe())
+			}
+			r.mixed[group] = true
+			return
+		}
+	}
+	delete(r.mixed, group)
+}
+
+// Rivals returns the members that share a topic's queues with m and filter it differently.
+func (r *Registry) Rivals(m *Member, topic string) (rivals []*Member) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if m.Broadcast || !r.mixed[m.Group] {
+		return nil
+	}
+	for _, other := range r.consumers[m.Group] {
+		// Members with one id take the same queues, so each sees all that the other does.
+		theirs, ok := other.Subscriptions[topic]
+		if ok && !other.Broadcast && other.ID != m.ID && theirs.Err == nil && !theirs.Filter.Same(m.Subscriptions[topic].Filter) {
+			rivals = append(rivals, other)
+		}
+	}
+	return rivals
+}
+
+// AnyFilters reports whether any member that shares a group's queues wants only some of a topic.
+func (r *Registry) AnyFilters(group, topic string) bool {
+	return slices.ContainsFunc(r.Consumers(group), func(m *Member) bool { return !m.Broadcast && m.Subscriptions[topic].Filter != nil })
+}

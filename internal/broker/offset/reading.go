@@ -1,0 +1,115 @@
+package offset
+
+import (
+	"maps"
+	"time"
+
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/message"
+)
+
+const (
+	// A reading is forgotten after this many sweeps without a pull.
+	sweepInterval = time.Minute
+	idleSweeps    = 3
+	maxReadings   = 1 << 20
+)
+
+// A place is a cursor by the topic's name, so it outlives the topic.
+type place struct {
+	group, topic string
+	queue        int
+}
+
+// A Reading is what recent pulls show of a group's progress in a queue. It is not stored.
+// The book's lock guards it.
+type Reading struct {
+	cursor cursor // its topic id is 0 while the topic is missing
+	client member.Client
+	next   int64 // where the last pull ended
+	idle   int
+	reset  *reset
+}
+
+// readingOf returns the reading of a queue. It creates one if asked, and within the limit keeps it.
+func (b *Book) readingOf(group string, t *topic.Topic, queue int, create bool) *Reading {
+	at, c := place{group, t.Name, queue}, cursor{group, t.Queue(queue)}
+	r := b.readings[at]
+	switch {
+	case r == nil && create:
+		if r = (&Reading{cursor: c}); len(b.readings) < maxReadings {
+			b.readings[at] = r
+		}
+	case r != nil && r.cursor != c:
+		// The topic was deleted and created again, and a live client still has the old one's offset.
+		if r.cursor, r.next, r.reset = c, 0, nil; t.ID != 0 && b.members.Online(r.client) {
+			r.reset = b.newReset(group, 0)
+		}
+	}
+	return r
+}
+
+// Pulling notes that a client pulls a queue, and the progress that rides on its pull, or None.
+// That is logged within a moment.
+func (b *Book) Pulling(client member.Client, group string, t *topic.Topic, queue int, progress int64) *Reading {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := b.readingOf(group, t, queue, true)
+	if r.client, r.idle = client, 0; progress >= 0 && r.accepts(progress) {
+		if b.notes[r.cursor] = progress; b.flushing == nil {
+			b.flushing = b.clock.AfterFunc(noteDelay, b.flush)
+		}
+	}
+	return r
+}
+
+// PullingMissing notes that a member is part of the way through a topic that does not exist.
+func (b *Book) PullingMissing(m *member.Member, topicName string, queue int) {
+	if len(topicName) <= message.MaxTopicName {
+		b.Pulling(m.Client, m.Group, &topic.Topic{Name: topicName}, queue, None)
+	}
+}
+
+// Served notes where a pull ended.
+func (b *Book) Served(r *Reading, next int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r.next = next
+}
+
+// Pulled returns where a group's last pull of a queue ended, or None.
+func (b *Book) Pulled(group string, t *topic.Topic, queue int) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r := b.readingOf(group, t, queue, false); r != nil {
+		return r.next
+	}
+	return None
+}
+
+// QueuesReadBy returns the queues of a topic that a member was the last of its group to pull.
+func (b *Book) QueuesReadBy(m *member.Member, t *topic.Topic) (queues []int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for queue := range t.ReadQueues {
+		if r := b.readings[place{m.Group, t.Name, queue}]; r != nil && r.client == m.Client {
+			queues = append(queues, queue)
+		}
+	}
+	return queues
+}
+
+func (b *Book) sweep() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.readings, func(_ place, r *Reading) bool {
+		if r.reset != nil && r.reset.heeded {
+			if r.reset.age++; r.reset.age > idleSweeps {
+				r.reset = nil
+			}
+		}
+		r.idle++
+		return r.idle > idleSweeps && (r.reset == nil || !r.reset.stored || b.topics.ByID(r.cursor.queue.Topic) == nil)
+	})
+}

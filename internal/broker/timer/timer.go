@@ -1,0 +1,112 @@
+// Package timer holds messages back until they are due.
+//
+// A delayed message is stored in a hidden queue, with a row that says when it is due. Firing
+// copies it to its real queue and deletes the row in one transaction, so it happens once.
+// Pending timers cost disk, not memory.
+package timer
+
+import (
+	"bytes"
+	"encoding/binary"
+	"log/slog"
+
+	"github.com/apogee/apogee/internal/broker/growth"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+)
+
+// A Service is the broker's timers. Start it after the store and close it before.
+// It owns the table Timers, big-endian: due time (8) | log offset (8) → topic id (4).
+type Service struct {
+	store  *store.Store
+	topics *topic.Registry
+	growth *growth.Service
+	levels Levels
+	clock  clock.Clock
+	log    *slog.Logger
+	loop   *clock.Loop
+
+	// changedFrom is the earliest due time of any row put or deleted since the loop last waited for
+	// the log. What it has read from there on may be out of date. The store's transaction guards it.
+	changedFrom int64
+	// cursor is the loop's own: no row is before it. Scanning from there skips deleted rows.
+	cursor key
+}
+
+type key struct{ due, logOffset int64 }
+
+func (k key) encode() []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(make([]byte, 0, 16), uint64(k.due)), uint64(k.logOffset))
+}
+
+func decodeKey(b []byte) key {
+	return key{int64(binary.BigEndian.Uint64(b)), int64(binary.BigEndian.Uint64(b[8:]))}
+}
+
+func valueOf(id message.TopicID) []byte { return binary.BigEndian.AppendUint32(nil, uint32(id)) }
+
+// New returns the timers of a store.
+func New(s *store.Store, topics *topic.Registry, g *growth.Service, levels Levels, c clock.Clock, log *slog.Logger) *Service {
+	return &Service{store: s, topics: topics, growth: g, levels: levels, clock: c, log: log, loop: clock.NewLoop(c)}
+}
+
+// Start begins firing.
+func (s *Service) Start() { s.loop.Start(s.fireDue) }
+
+// Close stops firing.
+func (s *Service) Close() { s.loop.Close() }
+
+// Deliver appends a message to a queue: now, or if m.Due is set, then.
+func (s *Service) Deliver(tx *store.Tx, t *topic.Topic, queue int, m *message.Message) message.Position {
+	if m.Due == 0 {
+		return tx.Append(s.growth.Route(tx, t, queue), m)
+	}
+	held := tx.Append(t.Queue(queue).Held(), m)
+	tx.Put(store.Timers, key{m.Due, held.LogOffset}.encode(), valueOf(t.ID))
+	s.changedFrom = min(s.changedFrom, m.Due)
+	s.loop.WakeBy(m.Due)
+	return held
+}
+
+// Pending reports whether a held message still waits for its time.
+func (s *Service) Pending(m *message.Stored) (bool, error) {
+	row, err := s.store.Get(store.Timers, key{m.Due, m.LogOffset}.encode())
+	return row != nil, err
+}
+
+// Recall cancels the timer of the message with this unique id and due time. It succeeds only if
+// the message will never be delivered.
+func (s *Service) Recall(t *topic.Topic, uniqueID string, due int64) error {
+	var keys []key
+	err := s.store.FindKey(t.ID, []byte(uniqueID), 0, clock.Never, func(m *message.Stored) bool {
+		if m.Queue.IsHeld() && m.Due == due && string(m.Properties.Get(message.UniqueID)) == uniqueID {
+			keys = append(keys, key{due, m.LogOffset})
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	} else if len(keys) == 0 {
+		return refusal.Settled.Errorf("topic %s has no timer for message %.100q; check the recall handle", t.Name, uniqueID)
+	}
+	return s.store.Update(func(tx *store.Tx) error {
+		for _, k := range keys {
+			if tx.Get(store.Timers, k.encode()) != nil {
+				tx.Delete(store.Timers, k.encode())
+				s.changedFrom = min(s.changedFrom, due)
+			} else if tx.Now() >= due { // before that, it can only have been recalled already
+				err = refusal.Settled.Errorf("it is too late to recall message %s: its time has passed", uniqueID)
+			}
+		}
+		return err
+	})
+}
+
+// Forget removes the timers of a deleted topic. Any that a crash leaves are dropped when due.
+func (s *Service) Forget(id message.TopicID) error {
+	own := valueOf(id)
+	return s.store.PurgeIf(store.Timers, nil, func(value []byte) bool { return bytes.Equal(value, own) })
+}

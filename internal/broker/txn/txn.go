@@ -1,0 +1,220 @@
+// Package txn holds half messages until their producers commit or roll them back.
+//
+// A half message is stored in a hidden queue, with a row that says it is undecided. The first
+// decision deletes the row, and a commit copies the message to its real queue in the same
+// transaction, so it is delivered once however decisions race. The undecided are kept for good.
+package txn
+
+import (
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/timer"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/multimap"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/store"
+)
+
+const (
+	// MaxUndecided bounds the half messages that await a decision.
+	MaxUndecided = 1_000_000
+
+	firstCheck = 6 * time.Second
+
+	// The bits of a sys flag that say what a message is to its transaction.
+	sysFlagHalf      = 4
+	sysFlagCommitted = 8
+)
+
+// A row is an undecided half message, little-endian:
+//
+//	log offset (8, big-endian) → topic id (4) | checks made (4) | next check (8) | producer group
+type row struct {
+	topic     message.TopicID
+	checks    uint32
+	nextCheck int64
+	group     []byte
+}
+
+func keyOf(logOffset int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(logOffset)) }
+
+func (r row) encode() []byte {
+	le := binary.LittleEndian
+	b := le.AppendUint32(le.AppendUint32(make([]byte, 0, 16+len(r.group)), uint32(r.topic)), r.checks)
+	return append(le.AppendUint64(b, uint64(r.nextCheck)), r.group...)
+}
+
+func decodeRow(b []byte) (r row, ok bool) {
+	if len(b) < 16 {
+		return r, false
+	}
+	le := binary.LittleEndian
+	return row{message.TopicID(le.Uint32(b)), le.Uint32(b[4:]), int64(le.Uint64(b[8:])), b[16:]}, true
+}
+
+// A Service is the broker's transactions. Start it after the store and close it before.
+// It owns the table Halves.
+type Service struct {
+	store   *store.Store
+	topics  *topic.Registry
+	members *member.Registry
+	timers  *timer.Service
+	clock   clock.Clock
+	log     *slog.Logger
+	loop    *clock.Loop
+
+	mu        sync.Mutex
+	undecided map[int64]*half // by log offset
+	schedule  schedule
+	unasked   multimap.Map[string, *half, struct{}] // due, by the group that has no producer to ask
+}
+
+// Open loads the undecided transactions of a store that has not started.
+func Open(s *store.Store, topics *topic.Registry, members *member.Registry, timers *timer.Service, c clock.Clock, log *slog.Logger) (*Service, error) {
+	service := &Service{
+		store: s, topics: topics, members: members, timers: timers, clock: c, log: log,
+		loop: clock.NewLoop(c), undecided: map[int64]*half{},
+	}
+	return service, s.Observe(store.Halves, service.observe)
+}
+
+// Start begins checking back.
+func (s *Service) Start() { s.loop.Start(s.checkDue) }
+
+// Close stops checking back.
+func (s *Service) Close() { s.loop.Close() }
+
+// An Ask is what a half message's properties say of its transaction.
+type Ask struct {
+	Group    []byte
+	Immunity time.Duration // before the first check
+}
+
+// Admit checks a half message's properties, and counts its sender as a producer to ask.
+func (s *Service) Admit(sender member.Client, m *message.Message) (Ask, error) {
+	a := Ask{Group: m.Properties.Get(message.ProducerGroup), Immunity: firstCheck}
+	if len(a.Group) == 0 || len(a.Group) > 255 {
+		return a, refusal.IllegalMessage.Errorf("a transactional message needs its producer group in the property %s; send it with a transactional producer", message.ProducerGroup)
+	}
+	if text := m.Properties.Get(message.ImmunitySeconds); text != nil {
+		// RocketMQ takes anything else for the default too.
+		if seconds, err := strconv.ParseInt(string(text), 10, 64); err == nil && seconds >= 0 {
+			a.Immunity = time.Duration(min(seconds, int64(timer.MaxDelay/time.Second))) * time.Second
+		}
+	}
+	s.mu.Lock()
+	count := len(s.undecided)
+	s.mu.Unlock()
+	if count >= MaxUndecided {
+		return a, refusal.Unavailable.Errorf("this broker has its limit of %d undecided transactions; start their producers, so that they can be asked", MaxUndecided)
+	}
+	s.members.NoteProducer(sender, a.Group)
+	m.SysFlag |= sysFlagHalf
+	return a, nil
+}
+
+// Prepare stores a half message.
+func (s *Service) Prepare(tx *store.Tx, t *topic.Topic, queue int, m *message.Message, a Ask) message.Position {
+	held := tx.Append(t.Queue(queue).Held(), m)
+	tx.Put(store.Halves, keyOf(held.LogOffset), row{topic: t.ID, nextCheck: tx.Now() + a.Immunity.Milliseconds(), group: a.Group}.encode())
+	return held
+}
+
+// Undecided reports whether a half message awaits a decision.
+func (s *Service) Undecided(logOffset int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.undecided[logOffset] != nil
+}
+
+// Restart gives a half message its time before the first check again, for a producer that has
+// only now learnt that it was stored. It fails once a producer has been asked: "roll back" may be
+// on its way, for a transaction that is about to run.
+func (s *Service) Restart(logOffset int64, a Ask) (ok bool, err error) {
+	err = s.store.Update(func(tx *store.Tx) error {
+		r, undecided := decodeRow(tx.Get(store.Halves, keyOf(logOffset)))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if h := s.undecided[logOffset]; undecided && h != nil && r.checks == 0 && !h.asking {
+			r.nextCheck, ok = tx.Now()+a.Immunity.Milliseconds(), true
+			s.reschedule(h, r.nextCheck)
+			tx.Put(store.Halves, keyOf(logOffset), r.encode())
+		}
+		return nil
+	})
+	return ok, err
+}
+
+// A Decision ends a transaction. The offsets are those that the half message was answered with.
+type Decision struct {
+	Group                  []byte
+	LogOffset, QueueOffset int64
+	Commit                 bool
+}
+
+// Decide commits or rolls back, and tells the waiter when that is on disk, unless it returns an
+// error. Commits made in order are delivered in order.
+func (s *Service) Decide(d Decision, waiter store.Waiter) error {
+	var m message.Stored
+	storage := buffer.Get(0)
+	defer storage.Release()
+	err := s.store.Load(d.LogOffset, &m, storage)
+	if err != nil && refusal.KindOf(err) != refusal.NotFound {
+		return err
+	}
+	if err != nil || m.SysFlag&sysFlagHalf == 0 || m.QueueOffset != d.QueueOffset || string(m.Properties.Get(message.ProducerGroup)) != string(d.Group) {
+		return refusal.Settled.Errorf("group %.255q has no half message at offsets %d and %d", d.Group, d.LogOffset, d.QueueOffset)
+	}
+	if d.Commit {
+		s.makeCommitted(&m)
+	}
+	tx, err := s.store.BeginWhenRoom()
+	if err != nil {
+		return err
+	}
+	key := keyOf(d.LogOffset)
+	if tx.Get(store.Halves, key) == nil {
+		tx.Commit(store.Committed, nil)
+		return errDecided
+	}
+	tx.Delete(store.Halves, key)
+	if t := s.topics.Live(tx, m.Queue.Topic); d.Commit && t != nil {
+		s.timers.Deliver(tx, t, m.Queue.Number(), &m.Message)
+	}
+	tx.Commit(store.Committed, waiter)
+	return nil
+}
+
+var errDecided = refusal.Settled.Errorf("the transaction has been decided already, and the first decision stands")
+
+// makeCommitted turns a half message into the one to deliver. Any delay runs from now.
+func (s *Service) makeCommitted(m *message.Stored) {
+	m.SysFlag, m.PreparedOffset = m.SysFlag&^sysFlagHalf|sysFlagCommitted, m.LogOffset
+	var ask timer.Ask
+	delayed := false
+	for name, value := range m.Properties.All() {
+		delayed = ask.Note(name, value) || delayed
+	}
+	if delayed {
+		_ = s.timers.Plan(&m.Message, &ask) // it passed when the half was sent
+	}
+}
+
+// Forget removes the undecided transactions of a deleted topic.
+func (s *Service) Forget(id message.TopicID) error {
+	return s.store.PurgeIf(store.Halves, nil, func(value []byte) bool {
+		r, _ := decodeRow(value)
+		return r.topic == id
+	})
+}
+
+var errMalformedRow = errors.New("the row is malformed")
