@@ -109,7 +109,7 @@ func (l *Log) openSegment(first uint64) (s *segment, size int64, err error) {
 		return nil, 0, err
 	}
 	if s.First != first {
-		return nil, 0, &disk.Damage{Path: path, Reason: fmt.Sprintf("it is segment %d under another name", s.First)}
+		return nil, 0, &disk.DamageError{Path: path, Reason: fmt.Sprintf("it is segment %d under another name", s.First)}
 	}
 	info, err := l.files.FS.Stat(path)
 	if err != nil {

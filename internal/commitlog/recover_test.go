@@ -40,12 +40,12 @@ func sample(t testing.TB) []byte {
 
 // recoverOrRefuse checks what must hold of any segment: it is refused untouched, or ends up as
 // its own first entries and zeros, ready for more. It returns the last entry or the damage.
-func recoverOrRefuse(t *testing.T, segment []byte, durable uint64) (uint64, *disk.Damage) {
+func recoverOrRefuse(t *testing.T, segment []byte, durable uint64) (uint64, *disk.DamageError) {
 	t.Helper()
 	fs := withSegment(t, segment)
 	l, torn, err := recoverLog(t, fs, durable)
 	if err != nil {
-		damage, ok := errors.AsType[*disk.Damage](err)
+		damage, ok := errors.AsType[*disk.DamageError](err)
 		if !ok || damage.Path != firstPath || !bytes.Equal(content(t, fs), segment) {
 			t.Fatalf("the file was changed, or is not named as damaged: %v", err)
 		}

@@ -28,14 +28,14 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Checksum continues a CRC-32C from seed.
 func Checksum(seed uint32, b []byte) uint32 { return crc32.Update(seed, castagnoli, b) }
 
-// A Damage says where a file no longer holds what was written.
-type Damage struct {
+// A DamageError says where a file no longer holds what was written.
+type DamageError struct {
 	Path   string
 	Offset int64
 	Reason string
 }
 
-func (d *Damage) Error() string {
+func (d *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %s", d.Path, d.Offset, d.Reason)
 }
 
@@ -65,7 +65,7 @@ func ReadHeader(fs vfs.FS, path, magic string, fields any) error {
 	defer func() { _ = f.Close() }()
 	b := make([]byte, HeaderSize(fields))
 	if _, err := io.ReadFull(f, b); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return &Damage{path, 0, "the file is too short"}
+		return &DamageError{path, 0, "the file is too short"}
 	} else if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func ReadHeader(fs vfs.FS, path, magic string, fields any) error {
 		return fmt.Errorf("%s has format %d and this Apogee reads up to %d; run a newer release", path, version, FormatVersion)
 	}
 	if string(b[:4]) != magic || Checksum(0, b[:sumAt]) != binary.LittleEndian.Uint32(b[sumAt:]) {
-		return &Damage{path, 0, "the header fails its checksum"}
+		return &DamageError{path, 0, "the header fails its checksum"}
 	}
 	_, err = binary.Decode(b[8:sumAt], binary.LittleEndian, fields)
 	return err

@@ -71,7 +71,7 @@ func (v *View) fault(cause any) error {
 }
 
 // Damage returns an error about this file.
-func (v *View) Damage(offset int64, reason string) error { return &Damage{v.Path, offset, reason} }
+func (v *View) Damage(offset int64, reason string) error { return &DamageError{v.Path, offset, reason} }
 
 // Bytes returns n bytes of the file.
 func (v *View) Bytes(offset int64, n int) ([]byte, error) {

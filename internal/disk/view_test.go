@@ -42,7 +42,7 @@ func TestViewFollowsAFileThatGrowsAndReportsOneThatShrinks(t *testing.T) {
 	must(t, os.Truncate(s.Path(0), 10))
 	for _, offset := range []int64{far, 2 * far} {
 		err := views.Read(0, holds(offset, []byte("end")))
-		if damage, ok := errors.AsType[*Damage](err); !ok || damage.Path != s.Path(0) || damage.Offset != offset {
+		if damage, ok := errors.AsType[*DamageError](err); !ok || damage.Path != s.Path(0) || damage.Offset != offset {
 			t.Errorf("reading at %d: %v", offset, err)
 		}
 	}
@@ -55,7 +55,7 @@ func TestOtherPanicsAreNotTakenForDamage(t *testing.T) {
 			t.Error("a nil dereference was swallowed")
 		}
 	}()
-	var missing *Damage
+	var missing *DamageError
 	_ = views.Read(0, func(*View) error { return errors.New(missing.Reason) })
 }
 

@@ -96,7 +96,7 @@ func (x *Index) headerOf(f *file) (*fileHeader, error) {
 	h, path := new(fileHeader), x.files.Path(f.segment)
 	err := disk.ReadHeader(x.files.FS, path, fileMagic, h)
 	if err == nil && h.Segment != f.segment {
-		err = &disk.Damage{Path: path, Reason: "it belongs to another segment"}
+		err = &disk.DamageError{Path: path, Reason: "it belongs to another segment"}
 	}
 	if err != nil {
 		return nil, withCure(err)

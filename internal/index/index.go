@@ -66,7 +66,7 @@ func Open(fs vfs.FS, dir string, segments []uint64, log *slog.Logger) (*Index, e
 	}
 	for len(x.sealed) > 0 {
 		err := x.resumeFrom(x.sealed[len(x.sealed)-1])
-		if _, damaged := errors.AsType[*disk.Damage](err); !damaged {
+		if _, damaged := errors.AsType[*disk.DamageError](err); !damaged {
 			return x, err
 		}
 		log.Warn("rebuilding an index file from the log", "reason", err)

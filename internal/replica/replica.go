@@ -75,6 +75,8 @@ type Replica struct {
 	syncDone  chan error
 	running   sync.WaitGroup
 
+	proposed []byte // and not yet written
+
 	alone   bool // the only voter
 	leading bool
 	syncing bool
@@ -198,7 +200,7 @@ func (r *Replica) work() error {
 			data, err = r.machine.Proposal(r.syncing)
 		}
 		if data != nil {
-			err = r.node.Propose(data) // the sync starts once this is written, so as to take it in
+			err = r.propose(data) // the sync starts once this is written, so as to take it in
 		} else if err == nil {
 			err = r.syncIfDue()
 		}
@@ -220,6 +222,15 @@ func (r *Replica) work() error {
 			}
 		}
 	}
+}
+
+// placeholder stands for a proposal's data inside Raft, which would copy it. The data is put back
+// when the entry is written, and Raft reads committed entries from there.
+var placeholder = []byte{0}
+
+func (r *Replica) propose(data []byte) error {
+	r.proposed = data
+	return r.node.Propose(placeholder)
 }
 
 func (r *Replica) handle(m *raftpb.Message) error {
@@ -247,6 +258,9 @@ func (r *Replica) write(m *raftpb.Message) error {
 		}
 	}
 	for _, e := range m.GetEntries() {
+		if r.proposed != nil && e.GetType() == raftpb.EntryNormal && len(e.GetData()) > 0 {
+			e, r.proposed = &raftpb.Entry{Index: e.Index, Term: e.Term, Data: r.proposed}, nil
+		}
 		if err := r.storage.append(e); err != nil {
 			return err
 		}

@@ -117,7 +117,7 @@ func TestHarmedLastSegmentIsRefusedAndLeftAlone(t *testing.T) {
 			rewrite(t, fs, path, change)
 			before := content(t, fs, path)
 			_, err := tryStart(options(fs, tinySegment))
-			if damage, ok := errors.AsType[*disk.Damage](err); !ok || damage.Path != path || damage.Offset > int64(at) {
+			if damage, ok := errors.AsType[*disk.DamageError](err); !ok || damage.Path != path || damage.Offset > int64(at) {
 				t.Errorf("damage at %d of %s was reported as %v", at, path, err)
 			}
 			if !bytes.Equal(content(t, fs, path), before) || !slices.Equal(list(t, fs, "data/log"), segments) {

@@ -14,6 +14,8 @@ const (
 	maxBytesInFlight = 8 << 20
 	// A batch of this size is written even while the disk is syncing, to overlap the two.
 	overlapBytes = 256 << 10
+	// Past this, the clock must have been wrong before, and store times follow it back.
+	maxClockStepMillis = 48 * 60 * 60 * 1000
 )
 
 var errStarting = refusal.Unavailable.Errorf("the broker is starting")
@@ -177,7 +179,9 @@ func (tx *Tx) Append(q message.QueueID, m *message.Message) message.Position {
 		*next = tx.store.index.End(q)
 	}
 	// Store times stay in order when the clock steps back, because searches by time rely on it.
-	tx.lastTime = max(tx.lastTime, tx.Now())
+	if now := tx.Now(); now > tx.lastTime || tx.lastTime-now > maxClockStepMillis {
+		tx.lastTime = now
+	}
 	stored := message.Stored{
 		Message:   *m,
 		Position:  message.Position{Queue: q, QueueOffset: *next, LogOffset: tx.nextLogOffset},

@@ -52,7 +52,11 @@ func TestGoldenSends(t *testing.T) {
 			}
 		}
 		got.Properties = nil
-		if !reflect.DeepEqual(got, SendHeader{Topic: []byte("Orders"), Template: []byte("TBW102"), TemplateQueues: 4, QueueID: want.queueID, Flag: 7, BornTime: want.bornTime}) {
+		header := SendHeader{Topic: []byte("Orders"), Template: []byte("TBW102"), TemplateQueues: 4, QueueID: want.queueID, Flag: 7, BornTime: want.bornTime}
+		if c.Language == Java { // it leaves the limit out
+			header.MaxReconsume = -1
+		}
+		if !reflect.DeepEqual(got, header) {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
