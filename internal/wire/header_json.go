@@ -53,7 +53,7 @@ func (c *Command) decodeJSONFields(s *scanner) (withinLimit bool) {
 		return true
 	}
 	for more := s.open(); more; more = s.next() {
-		if len(c.Fields) == MaxFields {
+		if c.Fields = s.plainFields(c.Fields); len(c.Fields) == MaxFields {
 			return false
 		}
 		name := s.key()
@@ -130,7 +130,41 @@ func (s *scanner) next() bool {
 	return false
 }
 
+// plainFields is a short cut over members of the form "name":"value", with no escape or space and
+// with the comma: nearly all that clients write.
+func (s *scanner) plainFields(fields []Field) []Field {
+	b, at := s.b, s.at
+	for len(fields) < MaxFields && at < len(b) && b[at] == '"' {
+		nameEnd := shortEnd(b, at+1)
+		if nameEnd+3 > len(b) || string(b[nameEnd:nameEnd+3]) != `":"` {
+			break
+		}
+		valueEnd := shortEnd(b, nameEnd+3)
+		if valueEnd+2 > len(b) || string(b[valueEnd:valueEnd+2]) != `",` {
+			break
+		}
+		fields = append(fields, Field{b[at+1 : nameEnd : nameEnd], b[nameEnd+3 : valueEnd : valueEnd]})
+		at = valueEnd + 2
+	}
+	s.at = at
+	return fields
+}
+
+// shortEnd is plainEnd a byte at a time, which is quicker for a word or two.
+func shortEnd(b []byte, at int) int {
+	for at < len(b) && b[at] != '"' && b[at] != '\\' {
+		at++
+	}
+	return at
+}
+
 func (s *scanner) key() []byte {
+	if b, at := s.b, s.at; at < len(b) && b[at] == '"' {
+		if end := shortEnd(b, at+1); end+2 <= len(b) && string(b[end:end+2]) == `":` {
+			s.at = end + 2
+			return b[at+1 : end : end]
+		}
+	}
 	if s.take('"') {
 		if key := s.text(); s.take(':') {
 			return key
@@ -192,13 +226,16 @@ func (s *scanner) text() []byte {
 			s.at = read + 1
 			return b[start:written:written]
 		}
-		r, size := unescape(b[read:])
-		if size == 0 {
+		if read+6 <= len(b) && string(b[read:read+5]) == `\u000` && b[read+5]-'0' <= 9 { // the separators of properties
+			b[written] = b[read+5] - '0'
+			read, written = read+6, written+1
+		} else if r, size := unescape(b[read:]); size > 0 {
+			read, written = read+size, written+utf8.EncodeRune(b[written:], r)
+		} else {
 			break
 		}
-		written += utf8.EncodeRune(b[written:], r)
-		end := plainEnd(b, read+size)
-		written += copy(b[written:], b[read+size:end])
+		end := plainEnd(b, read)
+		written += copy(b[written:], b[read:end])
 		read = end
 	}
 	s.at = read
@@ -216,10 +253,7 @@ func plainEnd(b []byte, at int) int {
 			return at + bits.TrailingZeros64(hits)/8
 		}
 	}
-	for at < len(b) && b[at] != '"' && b[at] != '\\' {
-		at++
-	}
-	return at
+	return shortEnd(b, at)
 }
 
 var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}

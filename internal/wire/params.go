@@ -82,12 +82,11 @@ func isTrue(value []byte) bool { return len(value) == 4 && bytes.EqualFold(value
 
 // parseInt is strconv.ParseInt with a short cut for the plain numbers that fill every header.
 func parseInt(digits []byte) (n int64, ok bool) {
-	ok = 0 < len(digits) && len(digits) <= 18
+	var highest byte
 	for _, c := range digits {
-		ok = ok && c-'0' <= 9
-		n = n*10 + int64(c-'0')
+		n, highest = n*10+int64(c-'0'), max(highest, c-'0')
 	}
-	if ok {
+	if highest <= 9 && 0 < len(digits) && len(digits) <= 18 {
 		return n, true
 	}
 	n, err := strconv.ParseInt(string(digits), 10, 64)
