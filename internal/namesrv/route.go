@@ -25,7 +25,7 @@ const (
 	// LendRetry lends for retry topics only. A consumer asks for that route before the heartbeat
 	// that creates the topic, and would otherwise wait for its next poll.
 	LendRetry Lending = iota
-	// LendAny is for clients whose consumers fail to start when a topic has no route.
+	// LendAny is for consumers: see [Registry.Lending].
 	LendAny
 )
 

@@ -144,6 +144,8 @@ func TestAutoCreation(t *testing.T) {
 		want(t, name, route.Queues[0], wire.QueueData{BrokerName: "broker-a", Perm: 6, ReadQueues: got, WriteQueues: got})
 		want(t, "the address", route.Brokers[0].Addresses[0], b.Broker)
 	}
+	onALentRoute := with(sendFields("asked-2", 3), fields{"d": 2})
+	want(t, "the queue", b.dial().Call(wire.SendMessageV2, onALentRoute, "x").OK().Int("queueId"), 1)
 }
 
 func TestWithoutAutoCreation(t *testing.T) {

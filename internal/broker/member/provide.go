@@ -16,9 +16,9 @@ import (
 // staysDeleted is how long a deleted topic is safe from being created by a new subscription.
 const staysDeleted = time.Minute
 
-// reminders are when subscribers are told again of a new topic. The Java client reads its list
-// of queues before it refreshes the route, so it takes two rebalances; and it merges those
-// that are asked for in quick succession.
+// reminders are when a new member, or the subscribers of a new topic, are told again to rebalance.
+// The route may reach a client after the first time, and older Java clients refresh it only
+// during a rebalance, for use in the next.
 var reminders = []time.Duration{300 * time.Millisecond, 1500 * time.Millisecond}
 
 // needs are the groups and topics that a heartbeat implies and that do not exist.
@@ -99,6 +99,16 @@ func (r *Registry) topicChanged(c topic.Change) {
 		for _, delay := range reminders {
 			r.clock.AfterFunc(delay, func() { r.remind(c.New.Name) })
 		}
+	}
+}
+
+func (r *Registry) welcome(m *Member) {
+	for _, delay := range reminders {
+		r.clock.AfterFunc(delay, func() {
+			if r.Find(m.Client, m.Group) != nil {
+				m.Client.Rebalance(m.Group)
+			}
+		})
 	}
 }
 

@@ -151,6 +151,9 @@ func (r *Registry) replace(p *presence, name string, m *Member) {
 	if old == m || old != nil && m != nil && old.ID == m.ID && old.wantsTheSame(m) {
 		return
 	}
+	if old == nil && len(m.Subscriptions) > 0 {
+		r.welcome(m)
+	}
 	r.compareMembers(name)
 	r.rebalance(name)
 }

@@ -131,6 +131,10 @@ func (s *Service) destination(r *Request) (t *topic.Topic, err error) {
 	if r.Queue < 0 || r.Queue >= t.Queues() && topic.IsRetry(t.Name) {
 		r.Queue = int(s.nextQueue.Add(1) % uint32(max(t.WriteQueues, 1)))
 	}
+	// A producer that wanted fewer queues may have been lent a route with the usual number.
+	if r.Queue >= t.Queues() && r.Queue < message.DefaultQueues && r.TemplateQueues == t.Queues() {
+		r.Queue %= t.Queues()
+	}
 	return t, t.CheckQueue(r.Queue)
 }
 

@@ -23,6 +23,7 @@ type session struct {
 	conn     *transport.Conn
 	registry *namesrv.Registry
 	link     *namesrv.Link
+	asker    namesrv.Asker
 }
 
 // A handler either sends its reply or returns the reason to refuse.

@@ -14,10 +14,9 @@ func (s *session) route(request *wire.Command) error {
 	if p.Err != nil {
 		return p.Err
 	}
-	lending := namesrv.LendRetry
-	if request.Language == wire.Go {
-		lending = namesrv.LendAny
-	}
+	lending := s.registry.Lending(&s.asker, namesrv.Question{
+		Topic: topic, NeedsRoute: request.Language == wire.Go, PullConsumer: request.Field("ReqT") != nil,
+	})
 	shares, err := s.registry.Route(topic, lending)
 	if err != nil {
 		return err

@@ -33,9 +33,6 @@ func (s *session) send(request *wire.Command) error {
 	if err := s.decodeMessages(&h, request.Body); err != nil {
 		return err
 	}
-	if request.Language == wire.Go { // it was lent a route with this many queues
-		h.TemplateQueues = max(h.TemplateQueues, message.DefaultQueues)
-	}
 	if isReply := request.Code == wire.SendReply || request.Code == wire.SendReplyV2; isReply && len(s.messages) == 1 {
 		if err := s.Sends.Reply(string(h.Topic), &s.messages[0]); refusal.KindOf(err) == refusal.NotOnline {
 			s.conn.RefuseAs(request.Header, wire.SystemError, err).Send()
