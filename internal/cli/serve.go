@@ -3,7 +3,9 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -52,6 +54,10 @@ func serve(command *cobra.Command, config server.Config) error {
 	// Even on one core, requests should go on while another thread is in a system call.
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
+	}
+	// The heap is mostly buffers, which cost the collector little, so it can afford to run sooner.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
 	s, err := server.Start(config)

@@ -4,6 +4,7 @@ import (
 	"os"
 	"unsafe"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -25,5 +26,14 @@ func (v *View) Cached(offset int64) bool {
 func (v *View) Load(offset int64, n int) {
 	if end := offset + int64(n); v.mapped && end <= int64(len(v.content)) {
 		_ = unix.Madvise(v.content[offset&^(pageSize-1):end], unix.MADV_POPULATE_READ)
+	}
+}
+
+// evict asks the kernel to take synced bytes out of the page cache, which it does only for pages
+// that are not mapped. It is advice, so errors do not matter.
+func (v *View) evict(f vfs.File, offset, n int64) {
+	if v.mapped && offset+n <= int64(len(v.content)) {
+		_ = unix.Madvise(v.content[offset:offset+n], unix.MADV_DONTNEED)
+		_ = unix.Fadvise(int(f.Fd()), offset, n, unix.FADV_DONTNEED)
 	}
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"container/list"
 	"errors"
 	"io"
@@ -73,6 +74,14 @@ func (v *View) fault(cause any) error {
 // Damage returns an error about this file.
 func (v *View) Damage(offset int64, reason string) error { return &DamageError{v.Path, offset, reason} }
 
+// Mapped returns the file's memory map, or nil.
+func (v *View) Mapped() []byte {
+	if !v.mapped {
+		return nil
+	}
+	return v.content
+}
+
 // Bytes returns n bytes of the file.
 func (v *View) Bytes(offset int64, n int) ([]byte, error) {
 	if v.file == nil {
@@ -123,6 +132,19 @@ func (vs *Views) closeUnused(keep int) {
 			v.unload()
 		}
 	}
+}
+
+// Evict advises that n bytes of a file, or with 0 all the rest, need not stay in the page cache.
+// The offset is a multiple of the page size.
+func (vs *Views) Evict(number uint64, offset, n int64) {
+	_ = vs.Read(number, func(v *View) error { // it is only advice
+		f, err := vs.series.FS.Open(v.Path)
+		if err != nil {
+			return err
+		}
+		v.evict(f, offset, cmp.Or(n, int64(len(v.content))-offset))
+		return f.Close()
+	})
 }
 
 // Close closes every view. No Read may be running.

@@ -3,6 +3,7 @@ package message
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -46,8 +47,10 @@ func (u *UniqueIDs) Append(dst []byte, now time.Time) []byte {
 // AppendHex adds b in upper-case hex, the spelling of every RocketMQ id.
 func AppendHex(dst, b []byte) []byte {
 	const digits = "0123456789ABCDEF"
-	for _, c := range b {
-		dst = append(dst, digits[c>>4], digits[c&15])
+	start := len(dst)
+	dst = slices.Grow(dst, 2*len(b))[:start+2*len(b)]
+	for i, c := range b {
+		*(*[2]byte)(dst[start+2*i:]) = [2]byte{digits[c>>4], digits[c&15]}
 	}
 	return dst
 }

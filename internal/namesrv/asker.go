@@ -60,6 +60,12 @@ func (r *Registry) Lending(a *Asker, q Question) Lending {
 		return LendRetry
 	}
 	a.pushConsumer = a.pushConsumer || strings.HasPrefix(q.Topic, message.RetryPrefix)
+	r.mu.RLock()
+	exists := len(r.shares(having(q.Topic))) > 0
+	r.mu.RUnlock()
+	if exists {
+		return LendRetry
+	}
 	before := a.asked[q.Topic]
 	a.asked[q.Topic] = asked{now, before.times + 1}
 	if gap := now.Sub(before.at); before.times == 1 && (gap <= backToBack || gap < slowStart && (a.pushConsumer || q.PullConsumer)) {

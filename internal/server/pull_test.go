@@ -135,3 +135,29 @@ func TestSearchByTime(t *testing.T) {
 	}
 	want(t, "the oldest time", c.Call(wire.GetEarliestStoreTime, queueFields("", "orders", 0), nil).OK().Int("timestamp"), first)
 }
+
+func TestPipelinedPullsAreAnsweredAheadOfAStalledSendAndAHalfSentFrame(t *testing.T) {
+	var disk slowDisk
+	c := start(t, disk.install).dial()
+	body := strings.Repeat("x", 100<<10)
+	c.send("orders", 0, body).OK()
+	disk.Lock()
+	defer disk.Unlock()
+
+	var frames []byte
+	var pulls []int32
+	addPulls := func(n int) {
+		for range n {
+			frame, opaque := c.Encode(wire.PullMessage, pullFields("readers", "orders", 0, 0), nil)
+			frames, pulls = append(frames, frame...), append(pulls, opaque)
+		}
+	}
+	addPulls(101) // more than the socket's buffers hold
+	send, _ := c.Encode(wire.SendMessageV2, sendFields("orders", 1), "stalled")
+	frames = append(frames, send...)
+	addPulls(1)
+	c.Write(append(frames, send[:20]...))
+	for _, opaque := range pulls {
+		wantPull(t, c.Await(opaque), wire.Success, 1, body)
+	}
+}

@@ -67,6 +67,7 @@ func (m *machine) Apply(c replica.Committed) error {
 		return err
 	}
 	m.applied = c.Index
+	m.cache.applied(c.Place)
 	if added.Crowded {
 		m.log.RollSoon(c.Place.Segment)
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/commitlog"
@@ -56,7 +57,10 @@ func (s *Store) Read(r Range, visit Visitor) (next int64, err error) {
 				if cold && r.NoWait {
 					return ErrCold
 				}
-				for _, hit := range stretch.Hits {
+				for i, hit := range stretch.Hits {
+					if i%prefetchRecords == 0 && !cold {
+						prefetch(v, stretch.Hits[i:min(i+prefetchRecords, len(stretch.Hits))])
+					}
 					next = hit.QueueOffset
 					if err := readMessage(v, int64(hit.Position), cold, &m); err != nil {
 						return err
@@ -77,6 +81,33 @@ func (s *Store) Read(r Range, visit Visitor) (next int64, err error) {
 		next = stretch.Next
 	}
 	return next, nil
+}
+
+const (
+	prefetchRecords = 16
+	prefetchBytes   = 2 << 10 // of each; the processor follows a longer one by itself
+	cacheLineBytes  = 64
+)
+
+// prefetch touches records in loops whose loads do not depend on each other, so that the processor
+// waits for memory many times at once. A queue's records lie too far apart for it to guess them.
+func prefetch(v *disk.View, hits []index.Hit) {
+	var (
+		sizes [prefetchRecords]int
+		sum   byte
+	)
+	content := v.Mapped()
+	for i, hit := range hits {
+		if int(hit.Position)+record.HeaderBytes <= len(content) {
+			sizes[i] = min(record.Size(content[hit.Position:]), prefetchBytes, len(content)-int(hit.Position))
+		}
+	}
+	for i, hit := range hits {
+		for at := sizes[i] - 1; at > 0; at -= cacheLineBytes {
+			sum += content[int(hit.Position)+at]
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // readRecord returns the checked record at a position.

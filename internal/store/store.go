@@ -63,6 +63,8 @@ type Store struct {
 	observers [256]Observer
 	onArrival func([]message.QueueID)
 
+	cache cacheTrimmer
+
 	started bool
 	leading chan struct{}
 	stopped chan struct{}
@@ -76,6 +78,7 @@ type Store struct {
 // Open locks a data directory, creating it if need be, and finds the end of its log.
 func Open(o Options) (_ *Store, err error) {
 	s := &Store{options: o, leading: make(chan struct{}), stopped: make(chan struct{})}
+	s.cache.keep, s.cache.grown = keptCachedBytes, make(chan commitlog.Place, 1)
 	s.hasRoom.L = &s.mu
 	s.tx = Tx{store: s, refusal: errStarting}
 	defer func() {
@@ -158,6 +161,7 @@ func (s *Store) OnArrival(f func([]message.QueueID)) { s.onArrival = f }
 // Start replays the tail of the log, and returns once the store takes writes.
 func (s *Store) Start() error {
 	s.started = true
+	s.cache.running.Go(s.trimCache)
 	s.replica.Start()
 	select {
 	case <-s.leading:
@@ -179,6 +183,8 @@ func (s *Store) Close() (err error) {
 			return nil
 		})
 		s.replica.Close()
+		close(s.cache.grown)
+		s.cache.running.Wait()
 		if err = s.cause; errors.Is(err, replica.ErrClosed) {
 			err = s.finalCheckpoint()
 		}

@@ -28,6 +28,7 @@ const (
 // A Conn is one client's connection. It owns a reader and a writer goroutine.
 type Conn struct {
 	socket net.Conn
+	io     socket
 	server *Server
 
 	reading    context.Context // ends when no more requests are wanted
@@ -43,13 +44,18 @@ type Conn struct {
 		writing bool
 		closed  bool
 	}
+	// deferred is what the reader has queued and not yet seen to: replies to requests of one code.
+	deferred struct {
+		code  wire.Code
+		bytes int
+	}
 	// Owned by whoever set mu.writing.
-	taken   []*buffer.Buffer
-	vectors net.Buffers
+	taken []*buffer.Buffer
+	parts [][]byte
 }
 
 func newConn(socket net.Conn, server *Server) *Conn {
-	c := &Conn{socket: socket, server: server, wakeWriter: make(chan struct{}, 1)}
+	c := &Conn{socket: socket, io: newSocket(socket), server: server, wakeWriter: make(chan struct{}, 1)}
 	c.reading, c.endReading = context.WithCancel(context.Background())
 	c.mu.changed.L = &c.mu
 	return c
@@ -82,13 +88,19 @@ func (c *Conn) run(session Session) {
 }
 
 func (c *Conn) readLoop(session Session) error {
-	reader := wire.NewReader(c.socket, frameBudget{c})
+	reader := wire.NewReader(c.io, frameBudget{c})
 	defer reader.Release()
 	for {
+		if c.deferred.bytes > 0 && (!reader.Ready() || c.deferred.bytes >= maxDeferredBytes || c.held.Load() >= maxHeldBytes) {
+			c.writeDeferred()
+		}
 		if c.held.Load() >= maxHeldBytes && !c.waitUntilHeldBelow(maxHeldBytes) {
 			return net.ErrClosed
 		}
 		command, err := reader.Next()
+		if c.deferred.bytes > 0 && (err != nil || command.Code != c.deferred.code) {
+			c.writeDeferred()
+		}
 		if err != nil {
 			return err
 		}

@@ -71,7 +71,13 @@ func (f *Frame) SendJSON(v any) {
 }
 
 // SendBuffer sends the frame with a body, which it releases.
-func (f *Frame) SendBuffer(body *buffer.Buffer) {
+func (f *Frame) SendBuffer(body *buffer.Buffer) { f.sendBuffer(body, false) }
+
+// SendWithNext is SendBuffer for a reply made within Serve, to a kind of request that never blocks
+// there. Such replies share a write.
+func (f *Frame) SendWithNext(body *buffer.Buffer) { f.sendBuffer(body, true) }
+
+func (f *Frame) sendBuffer(body *buffer.Buffer, withNext bool) {
 	bodyBytes := 0
 	if body != nil {
 		bodyBytes = len(body.B)
@@ -81,7 +87,11 @@ func (f *Frame) SendBuffer(body *buffer.Buffer) {
 		f.replaceWith(fmt.Errorf("the answer takes %d bytes and clients accept %d; ask for less at a time", size, wire.MaxFrameBytes))
 		return
 	}
-	if !f.unwanted {
+	switch {
+	case f.unwanted:
+	case withNext:
+		f.conn.sendWithNext(f.request.Code, f.B, body)
+	default:
 		f.conn.send(f.B, body)
 	}
 	f.release()

@@ -2,10 +2,14 @@ package transport
 
 import (
 	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/wire"
 )
 
 // Small frames share a buffer up to this size, so that many replies cost one write.
 const coalesceBytes = 64 << 10
+
+// maxDeferredBytes bounds the replies that wait for others to share their write.
+const maxDeferredBytes = 128 << 10
 
 // enqueue adds a frame, as head then body, to the output and ends a hold. It takes the body,
 // which may be nil. The caller holds c.mu.
@@ -31,8 +35,7 @@ func (c *Conn) enqueue(head []byte, body *buffer.Buffer, ended Hold) {
 func (c *Conn) post(frame []byte, ended Hold) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	idle := len(c.mu.queued) == 0 && !c.mu.writing
-	if c.enqueue(frame, nil, ended); idle {
+	if c.enqueue(frame, nil, ended); !c.mu.writing {
 		c.signalWriter()
 	}
 }
@@ -45,9 +48,32 @@ func (c *Conn) send(head []byte, body *buffer.Buffer) {
 	for c.mu.writing && !c.mu.closed && c.queuedBytes() >= maxHeldBytes {
 		c.mu.changed.Wait()
 	}
-	if c.enqueue(head, body, 0); c.writeQueued() && len(c.mu.queued) > 0 {
+	c.enqueue(head, body, 0)
+	c.writeOnce()
+}
+
+func (c *Conn) writeOnce() {
+	if c.writeQueued() && len(c.mu.queued) > 0 {
 		c.signalWriter()
 	}
+}
+
+// sendWithNext queues a reply from Serve, to be written once the requests like it that have
+// already been read are answered too.
+func (c *Conn) sendWithNext(code wire.Code, head []byte, body *buffer.Buffer) {
+	if c.deferred.code, c.deferred.bytes = code, c.deferred.bytes+len(head); body != nil {
+		c.deferred.bytes += len(body.B)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.enqueue(head, body, 0)
+}
+
+func (c *Conn) writeDeferred() {
+	c.deferred.bytes = 0
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writeOnce()
 }
 
 func (c *Conn) queuedBytes() (n int) {
@@ -102,16 +128,12 @@ func (c *Conn) writeQueued() (wrote bool) {
 	return true
 }
 
-func (c *Conn) write(buffers []*buffer.Buffer) (int64, error) {
-	if len(buffers) == 1 {
-		n, err := c.socket.Write(buffers[0].B)
-		return int64(n), err
-	}
+func (c *Conn) write(buffers []*buffer.Buffer) (size int64, err error) {
 	for _, b := range buffers {
-		c.vectors = append(c.vectors, b.B)
+		c.parts, size = append(c.parts, b.B), size+int64(len(b.B))
 	}
-	storage := c.vectors[:0] // WriteTo consumes the slice
-	n, err := c.vectors.WriteTo(c.socket)
-	c.vectors = storage
-	return n, err
+	err = c.io.writeAll(c.parts)
+	clear(c.parts)
+	c.parts = c.parts[:0]
+	return size, err
 }

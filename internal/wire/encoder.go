@@ -54,6 +54,29 @@ func (e *Encoder) Int(name string, value int64) {
 	e.closeField()
 }
 
+// Fixed is fields that are encoded once and added to many frames.
+type Fixed [2][]byte // by Format
+
+// NewFixed encodes names and values, which alternate.
+func NewFixed(pairs ...string) (f Fixed) {
+	for format := range f {
+		e := Encoder{format: Format(format)}
+		for i := 0; i < len(pairs); i += 2 {
+			e.String(pairs[i], pairs[i+1])
+		}
+		f[format] = e.B
+	}
+	return f
+}
+
+// Fixed adds fields.
+func (e *Encoder) Fixed(f *Fixed) {
+	if e.format == JSON && len(e.B) > e.fieldsStart {
+		e.B = append(e.B, ',')
+	}
+	e.B = append(e.B, f[e.format]...)
+}
+
 func addText[T string | []byte](e *Encoder, name string, value T) {
 	e.openField(name)
 	if e.format == Binary {
@@ -115,6 +138,7 @@ func appendEscaped[T string | []byte](dst []byte, text T) []byte {
 	plain := 0
 	for i := range len(text) {
 		switch c := text[i]; {
+		case c > '"' && c != '\\':
 		case c == '"' || c == '\\':
 			dst, plain = append(append(dst, text[plain:i]...), '\\', c), i+1
 		case c < ' ':

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"errors"
 	"io"
 
@@ -63,6 +64,12 @@ func (r *Reader) Next() (*Command, error) {
 
 // Buffered returns how many bytes have been read from the source and not yet decoded.
 func (r *Reader) Buffered() int { return len(r.buf.B) - r.start }
+
+// Ready reports whether Next would return without reading.
+func (r *Reader) Ready() bool {
+	pending := r.buf.B[r.start:]
+	return len(pending) >= prefixBytes && uint64(len(pending)) >= lengthBytes+uint64(binary.BigEndian.Uint32(pending))
+}
 
 // fill reads once more towards a frame of need bytes.
 func (r *Reader) fill(need int) error {

@@ -76,6 +76,14 @@ func cutGroup(key []byte, rest int) (group string, numbers []byte, ok bool) {
 	return string(name), numbers, len(numbers) == rest
 }
 
+func decodeCursor(key []byte) (c cursor, ok bool) {
+	group, numbers, ok := cutGroup(key, 8)
+	if ok {
+		c = cursor{group, message.QueueID{Topic: message.TopicID(binary.BigEndian.Uint32(numbers)), Index: binary.BigEndian.Uint32(numbers[4:])}}
+	}
+	return c, ok
+}
+
 func encodeOffset(offset int64) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(offset)) }
 
 func decodeOffset(row []byte) int64 {
@@ -91,6 +99,7 @@ func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, member
 	if err := s.Observe(store.Readers, b.observeReader); err != nil {
 		return nil, err
 	}
+	s.KeepCachedFor(b.cursors)
 	b.stopSweeps = clock.Every(c, sweepInterval, b.sweep)
 	return b, nil
 }
@@ -219,6 +228,27 @@ func (b *Book) Sync() error {
 func (b *Book) Stored(group string, q message.QueueID) (int64, error) {
 	row, err := b.store.Get(store.Offsets, cursor{group, q}.key())
 	return decodeOffset(row), err
+}
+
+// cursors yields every committed offset, and where those who commit none have pulled to.
+func (b *Book) cursors(yield func(message.QueueID, int64) bool) {
+	more := true
+	// The cost of an error is only that less stays cached.
+	_ = b.store.Scan(store.Offsets, nil, nil, func(key, value []byte) bool {
+		if c, ok := decodeCursor(key); ok {
+			more = yield(c.queue, decodeOffset(value))
+		}
+		return more
+	})
+	b.mu.Lock()
+	live := make([]Reading, 0, len(b.readings))
+	for _, r := range b.readings {
+		live = append(live, *r)
+	}
+	b.mu.Unlock()
+	for i := 0; more && i < len(live); i++ {
+		more = yield(live[i].cursor.queue, live[i].next)
+	}
 }
 
 // Committed returns a group's offset in each of the topic's queues, or None.

@@ -1,12 +1,10 @@
 package offset
 
 import (
-	"encoding/binary"
 	"errors"
 
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/topic"
-	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -133,11 +131,11 @@ func (b *Book) install(group string, t *topic.Topic, queue int, target int64) {
 // has heeded, and the removal of deleted topics' offsets.
 func (b *Book) Start() (malformed error) {
 	err := b.store.Scan(store.Resets, nil, nil, func(key, value []byte) bool {
-		group, numbers, ok := cutGroup(key, 8)
+		c, ok := decodeCursor(key)
 		if !ok {
 			malformed = errMalformedKey
-		} else if t := b.topics.ByID(message.TopicID(binary.BigEndian.Uint32(numbers))); t != nil {
-			b.install(group, t, int(binary.BigEndian.Uint32(numbers[4:])), decodeOffset(value))
+		} else if t := b.topics.ByID(c.queue.Topic); t != nil {
+			b.install(c.group, t, c.queue.Number(), decodeOffset(value))
 		}
 		return ok
 	})

@@ -61,9 +61,9 @@ func (s *session) pull(request *wire.Command) error {
 	return nil
 }
 
-func (s *session) answerPull(request wire.Header, p *pull.Pull, noWait bool) error {
+func (s *session) answerPull(request wire.Header, p *pull.Pull, inServe bool) error {
 	records := s.newRecords()
-	result, err := p.Read(noWait, func(m *message.Stored) { records.add(p.Topic.Name, m) })
+	result, err := p.Read(inServe, func(m *message.Stored) { records.add(p.Topic.Name, m) })
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,11 @@ func (s *session) answerPull(request wire.Header, p *pull.Pull, noWait bool) err
 	reply.Int("minOffset", result.First)
 	reply.Int("maxOffset", result.End)
 	reply.Int("suggestWhichBrokerId", 0)
-	reply.SendBuffer(records.body)
+	if inServe {
+		reply.SendWithNext(records.body)
+	} else {
+		reply.SendBuffer(records.body)
+	}
 	return nil
 }
 

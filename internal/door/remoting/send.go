@@ -22,6 +22,9 @@ type pendingSend struct {
 	receipt send.Receipt
 }
 
+// The Go client traces a send only if its reply has these.
+var traceFields = wire.NewFixed(message.Region, region, message.TraceOn, "true")
+
 var pendingSends = sync.Pool{New: func() any { return new(pendingSend) }}
 
 func (s *session) send(request *wire.Command) error {
@@ -104,8 +107,7 @@ func (p *pendingSend) Done(err error) {
 			Topic: p.receipt.Topic.Name, BrokerName: s.BrokerName, Due: p.receipt.Due, UniqueID: string(p.receipt.UniqueID),
 		}.String())
 	}
-	reply.String(message.Region, region)
-	reply.String(message.TraceOn, "true")
+	reply.Fixed(&traceFields)
 	reply.Post(p.hold)
 	p.session = nil
 	pendingSends.Put(p)
