@@ -5,17 +5,17 @@ package main
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/apogee/apogee/internal/bench/proc"
 )
 
 // processes are the ids of all that make up a server. One that has died reads as zero, and
@@ -35,13 +35,14 @@ func (all processes) cpu() (total time.Duration) {
 	return total
 }
 
-// anonymousMB leaves out mapped files, which the kernel can take back.
-func (all processes) anonymousMB() (total float64) {
+func (all processes) anonymousBytes() (total float64) {
 	for _, pid := range all {
-		total += procBytes(fmt.Sprintf("/proc/%d/status", pid), "RssAnon") / 1e6
+		total += proc.AnonymousBytes(pid)
 	}
 	return total
 }
+
+func (all processes) anonymousMB() float64 { return all.anonymousBytes() / 1e6 }
 
 // peakMB samples anonymous memory while work runs.
 func (all processes) peakMB(work func()) (peak float64) {
@@ -61,22 +62,6 @@ func (all processes) peakMB(work func()) (peak float64) {
 	close(done)
 	wg.Wait()
 	return max(peak, all.anonymousMB())
-}
-
-// procField returns the value in a file's first "name: value" line, or "".
-func procField(path, name string) string {
-	text, _ := os.ReadFile(path)
-	for line := range strings.Lines(string(text)) {
-		if label, value, _ := strings.Cut(line, ":"); strings.TrimSpace(label) == name {
-			return strings.TrimSpace(value)
-		}
-	}
-	return ""
-}
-
-func procBytes(path, name string) float64 {
-	kibibytes, _ := strconv.ParseFloat(strings.TrimSuffix(procField(path, name), " kB"), 64)
-	return kibibytes * 1024
 }
 
 // diskUse counts blocks, because RocketMQ's files are sparse. It skips files that vanish.
@@ -102,6 +87,6 @@ func hardware(dir string) string {
 		return strings.Join(strings.Fields(line), " ")
 	}
 	return fmt.Sprintf("%s, %s cores, %.0f GiB; %s; %s; %s; %s",
-		procField("/proc/cpuinfo", "model name"), firstLine("nproc", "--all"), procBytes("/proc/meminfo", "MemTotal")/(1<<30),
+		proc.Field("/proc/cpuinfo", "model name"), firstLine("nproc", "--all"), proc.Bytes("/proc/meminfo", "MemTotal")/(1<<30),
 		firstLine("findmnt", "-no", "FSTYPE,SOURCE", "-T", dir), firstLine("uname", "-sr"), runtime.Version(), firstLine("java", "--version"))
 }

@@ -28,6 +28,7 @@ type config struct {
 	server           string
 	window, warmUp   time.Duration
 	windows          int
+	scale            float64
 	dir              string
 	port             int
 }
@@ -53,6 +54,7 @@ func parseFlags(args []string) (*config, error) {
 	flags.StringVar(&c.server, "server", "both", "apogee, rocketmq or both")
 	flags.DurationVar(&c.window, "window", 3*time.Second, "the length of a timed window")
 	flags.IntVar(&c.windows, "windows", 3, "how many windows, or starts, each figure is the median of")
+	flags.Float64Var(&c.scale, "scale", 1, "shrink the fixed counts, such as backlogs, by this factor, to try the rows out")
 	flags.DurationVar(&c.warmUp, "warm-up", 90*time.Second, "the longest that a new RocketMQ is warmed for")
 	flags.StringVar(&c.dir, "dir", "target", "where the servers keep up to 10 GB, removed afterwards; it must be on the disk to measure")
 	flags.IntVar(&c.port, "port", 26100, "the first of 7 free loopback ports")
@@ -74,6 +76,8 @@ func parseFlags(args []string) (*config, error) {
 		return nil, fmt.Errorf("--server is %q; use apogee, rocketmq or both", c.server)
 	case c.window < 10*time.Millisecond || c.windows < 1:
 		return nil, errors.New("--window must be at least 10ms, and --windows at least 1")
+	case !(c.scale > 0 && c.scale <= 1):
+		return nil, fmt.Errorf("--scale is %g; use a fraction above 0, up to 1", c.scale)
 	case c.port < 1 || c.port > 65535-portsUsed:
 		return nil, fmt.Errorf("--port is %d; use 1 to %d", c.port, 65535-portsUsed)
 	}

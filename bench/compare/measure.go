@@ -7,29 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/apogee/apogee/internal/bench"
 )
 
-// Deleting a topic frees no disk at once. So a window may write windowDiskBytes, and a server
-// with less room than that left is replaced by a fresh one.
+// Deleting a topic frees no disk at once. So a timed window may write windowDiskBytes, and a
+// server without room for the next load is replaced by a fresh one.
 const (
 	diskBytes       = 10e9
 	windowDiskBytes = 2e9
 	overheadBytes   = 400 // what a stored message takes beyond its body, rounded up
 )
 
-const (
-	settleTime = 2 * time.Second // before a server counts as idle
-
-	warmUpRound = time.Second
-	// A JVM on one core compiles in bursts, with lulls that would pass for a level rate.
-	coldWarmUp = 45 * time.Second
-	// rowWarmUp bounds the warming of a warm JVM for another load.
-	rowWarmUp = 15 * time.Second
-)
+const settleTime = 2 * time.Second // before a server counts as idle
 
 // figures are one side's samples, by row and metric, and remarks on them.
 type figures struct {
@@ -64,7 +57,8 @@ type trial struct {
 	side    side
 	parent  string
 	running *server
-	cold    bool
+	used    bool // the running server has had load
+	cold    bool // it has not been warmed
 	figures
 }
 
@@ -75,7 +69,9 @@ func measure(ctx context.Context, c *config, s side, dir string) (_ *figures, er
 		switch {
 		case !r.concerns(s):
 		case r.name == startRow:
-			starts = c.windows
+			if s == apogee {
+				starts = c.windows
+			}
 		case r.name == memoryRow:
 			memory = true
 		default:
@@ -83,7 +79,7 @@ func measure(ctx context.Context, c *config, s side, dir string) (_ *figures, er
 		}
 	}
 	if memory && len(loads) == 0 {
-		loads = rows[:1] // a peak needs some load
+		loads = []row{pipelined} // a peak needs some load
 	}
 	if !slices.ContainsFunc(c.rows, func(r row) bool { return r.concerns(s) }) {
 		return nil, nil
@@ -123,91 +119,107 @@ func (t *trial) restart(ctx context.Context) (err error) {
 	if t.running, err = start(ctx, t.config, t.side, t.parent); err != nil {
 		return err
 	}
-	t.cold = true
-	t.add(startRow, startUp, t.running.startUp.Seconds()*1000)
+	t.used, t.cold = false, true
+	if t.side == apogee || t.get(startRow, startUp) == 0 {
+		t.add(startRow, startUp, t.running.startUp.Seconds()*1000)
+	}
 	log.Printf("%s: first send accepted %v after a fresh start", t.side, t.running.startUp.Round(time.Millisecond))
 	return nil
 }
 
-func (t *trial) hasRoom() bool { return diskUse(t.running.dir)+windowDiskBytes <= diskBytes }
+func (t *trial) hasRoom(o bench.Options) bool {
+	return diskUse(t.running.dir)+int64(o.Count*footprint(o)) <= diskBytes
+}
+
+// footprint is the disk that one message takes. A held one is stored again when it is released.
+func footprint(o bench.Options) int {
+	if o.Load == bench.Timer || o.Load == bench.TimerBurst || o.Load == bench.Transaction {
+		return 2 * (o.BodyBytes + overheadBytes)
+	}
+	return o.BodyBytes + overheadBytes
+}
 
 func (t *trial) measureLoad(ctx context.Context, r row) error {
-	for window := range t.windows {
-		if !t.hasRoom() {
+	windows := t.windows
+	if r.sized || r.fresh && t.side != apogee { // RocketMQ is slow to start
+		windows = 1
+	}
+	o := t.options(r, t.window)
+	for window := range windows {
+		if r.fresh && t.used || !t.hasRoom(o) {
 			if err := t.restart(ctx); err != nil {
 				return err
 			}
 		}
-		if window == 0 || t.cold {
+		if !r.fresh && (window == 0 || t.cold) {
 			if err := t.warm(ctx, r); err != nil {
 				return err
 			}
 		}
-		result, err := t.apply(ctx, r, t.options(r, t.window), "window")
+		result, err := t.apply(ctx, r, o, "window")
 		if err != nil {
 			return err
 		}
-		t.add(r.name, rate, result.Rate)
-		t.add(r.name, serverCPU, result.Server.MicrosPerMessage)
-		t.add(r.name, p99, result.Latencies[0].P99)
-		t.add(r.name, generatorCPU, result.Generator.Cores)
-		for _, fault := range result.Errors {
-			t.note(r, "window %d had %d errors: %s (%.100q)", window+1, fault.Count, fault.Cause, fault.Example)
+		if r.sized && r.load != bench.TimerLone && result.Check.Acknowledged < int64(o.Count) {
+			t.note(r, "only %d of %d messages were accepted", result.Check.Acknowledged, o.Count)
 		}
-		if result.ClientBound() {
-			t.note(r, "the generator's core was full, so it may have set the rate")
-		}
+		t.record(r, window, result)
 	}
 	return nil
 }
 
-// warm runs a round of the row's load, and repeats it until a JVM has stopped getting cheaper.
-func (t *trial) warm(ctx context.Context, r row) error {
-	least, most := time.Duration(0), min(rowWarmUp, t.warmUp)
-	if t.cold {
-		least, most = coldWarmUp, t.warmUp
+func (t *trial) record(r row, window int, result *bench.Result) {
+	const least = 0.001 // a figure of 0 would read as not measured
+	t.add(r.name, messages, float64(result.Messages))
+	t.add(r.name, rate, result.Rate)
+	t.add(r.name, serverCPU, result.Server.MicrosPerMessage)
+	t.add(r.name, p99, max(result.Latencies[0].P99, least))
+	t.add(r.name, generatorCPU, result.Generator.Cores)
+	t.add(r.name, burstEnd, max(result.BurstMillis, least))
+	t.add(r.name, firstQuery, result.FirstQueryMillis)
+	if result.AddedMiB != nil {
+		t.add(r.name, addedMemory, max(*result.AddedMiB, least))
 	}
-	t.cold = false
-	o := t.options(r, min(warmUpRound, t.window))
-	o.BodyBytes = min(o.BodyBytes, 128) // the same code runs, on less disk
-	var costs []float64
-	for began := time.Now(); ; {
-		result, err := t.apply(ctx, r, o, "warm-up")
-		if err != nil || t.side == apogee {
-			return err
-		}
-		costs = append(costs, result.Server.MicrosPerMessage)
-		if spent := time.Since(began); spent >= least && level(costs) {
-			return nil
-		} else if spent >= most || !t.hasRoom() {
-			t.note(r, "warming stopped after %v, before the cost of a message was seen to be level", spent.Round(time.Second))
-			return nil
-		}
+	for _, fault := range result.Errors {
+		t.note(r, "window %d had %d errors: %s (%.100q)", window+1, fault.Count, fault.Cause, fault.Example)
 	}
-}
-
-// level reports whether none of the last three costs beat the best before them by 3%.
-func level(costs []float64) bool {
-	recent := len(costs) - 3
-	return recent > 0 && slices.Min(costs[recent:]) > 0.97*slices.Min(costs[:recent])
+	if result.ClientBound() {
+		t.note(r, "the generator's core was full, so it may have set the rate")
+	}
 }
 
 func (t *trial) options(r row, window time.Duration) bench.Options {
-	o := bench.Defaults()
-	o.NameServer, o.ServerCPU, o.Duration = t.running.nameServer, t.running.processes.cpu, window
+	o := bench.DefaultsFor(r.load)
 	o.Timeout = 30 * time.Second // a cold JVM that shares one core with its compiler can stall
-	r.load(&o)
-	o.Count = min(o.Count, windowDiskBytes/(o.BodyBytes+overheadBytes))
+	o.Passes = t.windows
+	o.AllowEarly = t.side != apogee && r.load == bench.TimerLone // RocketMQ promises only the second
+	if r.tune != nil {
+		r.tune(&o, t.side)
+	}
+	if r.sized {
+		o.Count = t.scaled(o.Count, o.Batch)
+	} else {
+		o.Duration, o.Count = window, min(o.Count, windowDiskBytes/footprint(o))
+	}
 	return o
+}
+
+// scaled applies --scale to a count, and rounds it up to whole batches.
+func (t *trial) scaled(count, batch int) int {
+	return int(math.Ceil(float64(count)*t.scale/float64(batch))) * batch
 }
 
 // apply runs a load once, with its check, and watches the server's memory meanwhile.
 func (t *trial) apply(ctx context.Context, r row, o bench.Options, purpose string) (result *bench.Result, err error) {
+	t.used = true
+	o.NameServer, o.ServerCPU, o.ServerMemory = t.running.nameServer, t.running.processes.cpu, t.running.processes.anonymousBytes
 	peak := t.running.processes.peakMB(func() { result, err = bench.Run(ctx, o) })
 	if err != nil {
 		return nil, err
 	}
-	t.add(memoryRow, peakMemory, peak)
+	if r.concerns(asyncRocketMQ) { // so that both peaks come from the same loads
+		t.add(memoryRow, peakMemory, peak)
+	}
 	log.Printf("%s: %s, %s: %.0f/s for %.2f s, server %.2f µs each and %.0f%% busy, generator %.2f µs and %.0f%%, p50 %.2f ms, p99 %.2f ms, %.0f MB",
 		t.side, r.name, purpose, result.Rate, result.Seconds, result.Server.MicrosPerMessage, 100*result.Server.Cores,
 		result.Generator.MicrosPerMessage, 100*result.Generator.Cores, result.Latencies[0].P50, result.Latencies[0].P99, peak)

@@ -22,6 +22,9 @@ func report(c *config, all map[side]*figures, hardware string) string {
 	fmt.Fprintf(&b, "\nIn brackets is the server's CPU time for each message. A ratio above 1 favours Apogee. "+
 		"Windows: %d of %v, of which the median is shown. The server has one core and the generator another.\n\nMachine: %s.\n",
 		c.windows, c.window, hardware)
+	if c.scale < 1 {
+		fmt.Fprintf(&b, "\n**Fixed counts were scaled by %g, so these figures do not test the goals.**\n", c.scale)
+	}
 	for _, s := range []side{apogee, asyncRocketMQ, syncRocketMQ} {
 		if all[s] != nil && len(all[s].notes) > 0 {
 			fmt.Fprintf(&b, "\n- %s\n", strings.Join(all[s].notes, "\n- "))
@@ -32,7 +35,7 @@ func report(c *config, all map[side]*figures, hardware string) string {
 
 func line(r row, g goal, ours, theirs *figures) []string {
 	peer, ratioText, verdict, generator := cell(r, g.metric, theirs), absent, absent, absent
-	if r.load != nil {
+	if r.load != "" {
 		generator = share(ours.get(r.name, generatorCPU)) + " / " + share(theirs.get(r.name, generatorCPU))
 		if peer != absent {
 			peer += strings.TrimPrefix(string(g.peer), "RocketMQ")
@@ -47,8 +50,10 @@ func line(r row, g goal, ours, theirs *figures) []string {
 	} else if known {
 		verdict = "**no**"
 	}
-	target := fmt.Sprintf("%gx in %s", g.ratio, g.metric)
-	if g.limit > 0 {
+	target := absent
+	if g.ratio > 0 {
+		target = fmt.Sprintf("%gx in %s", g.ratio, g.metric)
+	} else if g.limit > 0 {
 		target = "at most " + amount(g.metric, g.limit)
 	}
 	return []string{g.title, cell(r, g.metric, ours), peer, ratioText, target, verdict, generator}
@@ -59,21 +64,30 @@ func cell(r row, m metric, f *figures) string {
 	if value == 0 {
 		return absent
 	}
-	if r.load == nil {
+	traffic := fmt.Sprintf("%s/s (%.2f µs)", thousands(f.get(r.name, rate)), f.get(r.name, serverCPU))
+	switch {
+	case m == rate || m == serverCPU:
+		return traffic
+	case m == p99 && r.sized:
+		return fmt.Sprintf("p99 %.2f ms of %s", value, thousands(f.get(r.name, messages)))
+	case m == p99:
+		return fmt.Sprintf("p99 %.2f ms at %s", value, traffic)
+	default:
 		return amount(m, value)
 	}
-	text := fmt.Sprintf("%s/s (%.2f µs)", thousands(f.get(r.name, rate)), f.get(r.name, serverCPU))
-	if m == p99 {
-		return fmt.Sprintf("p99 %.2f ms at %s", value, text)
-	}
-	return text
 }
 
 func amount(m metric, value float64) string {
-	if m == startUp {
+	switch m {
+	case idleMemory, peakMemory:
+		return thousands(value) + " MB"
+	case addedMemory:
+		return thousands(value) + " MiB"
+	case firstQuery:
+		return fmt.Sprintf("%.2f ms", value)
+	default:
 		return thousands(value) + " ms"
 	}
-	return thousands(value) + " MB"
 }
 
 func share(cores float64) string {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"slices"
-	"time"
 
 	"github.com/apogee/apogee/internal/bench"
 )
@@ -20,16 +19,20 @@ const (
 
 // A row is something to measure, and the goals that it is held to.
 type row struct {
-	name  string
-	load  func(*bench.Options) // changes the defaults; nil if the row is about the process itself
+	name string
+	load bench.Load                 // empty if the row is about the process itself
+	tune func(*bench.Options, side) // changes the load's defaults
+	// sized rows send their load's own count, once. The others fill several timed windows.
+	sized bool
+	fresh bool // measured on a new server, with no warming
 	goals []goal
 }
 
-// A goal is a line of the table. It asks for a ratio to the peer, or else sets a limit.
+// A goal is a line of the table. It asks for a ratio to the peer, or sets a limit, or neither.
 type goal struct {
 	title  string
 	metric metric
-	peer   side
+	peer   side // empty if only Apogee is measured
 	ratio  float64
 	limit  float64
 }
@@ -38,13 +41,17 @@ type goal struct {
 type metric string
 
 const (
-	rate       metric = "messages/s"
-	serverCPU  metric = "CPU"
-	p99        metric = "p99"
-	idleMemory metric = "idle memory"
-	peakMemory metric = "peak memory"
-	startUp    metric = "start"
+	rate        metric = "messages/s"
+	serverCPU   metric = "CPU"
+	p99         metric = "p99"
+	idleMemory  metric = "idle memory"
+	peakMemory  metric = "peak memory"
+	startUp     metric = "start"
+	burstEnd    metric = "end of burst"
+	firstQuery  metric = "first query"
+	addedMemory metric = "added memory"
 
+	messages     metric = "messages"
 	generatorCPU metric = "generator"
 )
 
@@ -54,38 +61,70 @@ const (
 )
 
 var rows = []row{
-	{"pipelined-1k", func(*bench.Options) {}, []goal{
-		{title: "Pipelined sends, 1 KiB", metric: rate, peer: asyncRocketMQ, ratio: 7},
+	{name: "pipelined-1k-fresh", load: bench.Send, fresh: true, goals: []goal{
+		{title: "Pipelined sends, 1 KiB, on a fresh server", metric: rate, peer: asyncRocketMQ},
 	}},
-	{"pipelined-128", func(o *bench.Options) { o.BodyBytes = 128 }, []goal{
+	pipelined,
+	{name: "pipelined-128", load: bench.Send, tune: func(o *bench.Options, _ side) { o.BodyBytes = 128 }, goals: []goal{
 		{title: "Pipelined sends, 128 B", metric: rate, peer: asyncRocketMQ, ratio: 10},
 	}},
-	{"connections", func(o *bench.Options) { o.Connections, o.InFlight = 64, 1 }, []goal{
+	{name: "connections", load: bench.Send, tune: func(o *bench.Options, _ side) { o.Connections, o.InFlight = 64, 1 }, goals: []goal{
 		{title: "64 connections, one send in flight on each", metric: rate, peer: syncRocketMQ, ratio: 3},
 		{title: "64 connections, the further aim", metric: rate, peer: asyncRocketMQ, ratio: 2},
 	}},
-	{"batch", func(o *bench.Options) { o.Batch, o.InFlight = 32, 8 }, []goal{
+	{name: "batch", load: bench.Send, tune: inBatches, goals: []goal{
 		{title: "Batches of 32", metric: serverCPU, peer: asyncRocketMQ, ratio: 4},
 	}},
-	{"pull", pullBacklog, []goal{
+	{name: "pull", load: bench.Pull, sized: true, goals: []goal{
 		{title: "Pulling a backlog", metric: serverCPU, peer: asyncRocketMQ, ratio: 2},
 	}},
-	{"latency", func(o *bench.Options) { o.Load, o.Rate = bench.Latency, 10_000 }, []goal{
+	{name: "latency", load: bench.Latency, goals: []goal{
 		{title: "Send to receipt at 10,000/s", metric: p99, peer: asyncRocketMQ, ratio: 2},
 	}},
-	{memoryRow, nil, []goal{
+	{name: "timer", load: bench.Timer, goals: []goal{
+		{title: "Timer sends", metric: serverCPU, peer: asyncRocketMQ, ratio: 3},
+	}},
+	{name: "timer-burst", load: bench.TimerBurst, sized: true, tune: soonerForApogee, goals: []goal{
+		{title: "200,000 timers in one second: the last, after that second", metric: burstEnd, peer: asyncRocketMQ, limit: 1000},
+		{title: "The same: each after its own due time", metric: p99, peer: asyncRocketMQ},
+	}},
+	{name: "timer-lone", load: bench.TimerLone, sized: true, goals: []goal{
+		{title: "Lateness of a lone timer", metric: p99, peer: asyncRocketMQ, limit: 10},
+	}},
+	{name: "transaction", load: bench.Transaction, goals: []goal{
+		{title: "Transactional send and commit", metric: serverCPU, peer: asyncRocketMQ, ratio: 3},
+	}},
+	// A pass returns a tenth as much as one of pull, so more are needed for a steady median.
+	{name: "filtered", load: bench.Filtered, sized: true, tune: func(o *bench.Options, _ side) { o.Passes *= 5 }, goals: []goal{
+		{title: "Pulling by a tag that matches 10%, for each match", metric: serverCPU, peer: asyncRocketMQ, ratio: 3},
+	}},
+	{name: "timer-memory", load: bench.TimerMemory, sized: true, fresh: true, goals: []goal{
+		{title: "Memory added by 10 million pending timers", metric: addedMemory, limit: 50},
+	}},
+	{name: "look-up", load: bench.LookUp, sized: true, fresh: true, tune: inBatches, goals: []goal{
+		{title: "Query by key among 10 million messages", metric: p99, limit: 5},
+		{title: "The same: the first query", metric: firstQuery},
+	}},
+	{name: memoryRow, goals: []goal{
 		{title: "Anonymous memory, idle", metric: idleMemory, peer: asyncRocketMQ, limit: 30},
 		{title: "Anonymous memory, peak under load", metric: peakMemory, peer: asyncRocketMQ, limit: 75},
 	}},
-	{startRow, nil, []goal{
+	{name: startRow, goals: []goal{
 		{title: "Start to first accepted send", metric: startUp, peer: asyncRocketMQ, limit: 100},
 	}},
 }
 
-// pullBacklog gives every server the same backlog, however long it takes to accept it.
-func pullBacklog(o *bench.Options) {
-	const messagesPerSecondOfWindow = 100_000
-	o.Load, o.Count, o.Duration = bench.Pull, int(o.Duration.Seconds()*messagesPerSecondOfWindow), time.Minute+20*o.Duration
+var pipelined = row{name: "pipelined-1k", load: bench.Send, goals: []goal{
+	{title: "Pipelined sends, 1 KiB", metric: rate, peer: asyncRocketMQ, ratio: 7},
+}}
+
+func inBatches(o *bench.Options, _ side) { o.Batch, o.InFlight = 32, 8 }
+
+// soonerForApogee spares Apogee the wait that RocketMQ needs to accept a burst.
+func soonerForApogee(o *bench.Options, s side) {
+	if s == apogee {
+		o.Duration /= 4
+	}
 }
 
 func rowNames() (names []string) {
@@ -111,5 +150,6 @@ func (g goal) judge(ours, theirs float64) (ratio float64, met, known bool) {
 	if g.limit > 0 {
 		return ratio, ours > 0 && ours <= g.limit, ours > 0
 	}
-	return ratio, ratio >= g.ratio, ratio > 0
+	known = ratio > 0 && g.ratio > 0
+	return ratio, known && ratio >= g.ratio, known
 }

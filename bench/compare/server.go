@@ -91,7 +91,8 @@ func (s *server) startRocketMQ(ctx context.Context, c *config, flush side) error
 		flushType = "SYNC_FLUSH"
 	}
 	cmd := exec.Command(c.rocketMQ, "start", s.dir, "flushDiskType="+flushType, "useEpollNativeSelector=true",
-		"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000")
+		"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000",
+		"waitTimeMillsInTransactionQueue=30000") // a commit that is shed as stale would count as lost
 	cmd.Env = append(os.Environ(), "CPUS="+serverCore, "HEAP=4g", "JAVA_OPTS=-XX:+UseSerialGC -XX:+UseTransparentHugePages",
 		fmt.Sprint("NAMESRV_PORT=", c.port+nameServerPort), fmt.Sprint("BROKER_PORT=", c.port+brokerPort))
 	ended, err := s.launch(ctx, cmd, false)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/apogee/apogee/internal/wire"
@@ -72,10 +73,10 @@ func (c *conn) reply() (*wire.Command, error) {
 	}
 }
 
-// queue adds a request with opaque 0. Fields are names and values in turn.
-func (c *conn) queue(code wire.Code, body []byte, fields ...string) {
+// queue adds a request. Fields are names and values in turn.
+func (c *conn) queue(code wire.Code, opaque int, body []byte, fields ...string) {
 	e := wire.Encoder{B: c.out}
-	e.Begin(wire.Header{Code: code, Version: wire.Version}, "")
+	e.Begin(wire.Header{Code: code, Opaque: int32(opaque), Version: wire.Version}, "")
 	for i := 0; i < len(fields); i += 2 {
 		e.String(fields[i], fields[i+1])
 	}
@@ -85,12 +86,12 @@ func (c *conn) queue(code wire.Code, body []byte, fields ...string) {
 
 // call makes a request on an otherwise idle connection, and demands success.
 func (c *conn) call(code wire.Code, body []byte, fields ...string) (*wire.Command, error) {
-	c.queue(code, body, fields...)
+	c.queue(code, 0, body, fields...)
 	return c.await(code)
 }
 
-// await writes the one request that is queued, and demands success.
-func (c *conn) await(code wire.Code) (reply *wire.Command, err error) {
+// await writes what is queued, and demands that the next reply has succeeded or has an excused code.
+func (c *conn) await(code wire.Code, excused ...wire.Code) (reply *wire.Command, err error) {
 	if err = c.flush(); err == nil {
 		reply, err = c.reply()
 	}
@@ -98,8 +99,12 @@ func (c *conn) await(code wire.Code) (reply *wire.Command, err error) {
 		return nil, fmt.Errorf("%s did not answer request %d: %w; check that it is a RocketMQ-compatible server, or raise --timeout",
 			c.socket.RemoteAddr(), code, err)
 	}
-	if reply.Code != wire.Success {
+	if reply.Code != wire.Success && !slices.Contains(excused, reply.Code) {
 		return nil, fmt.Errorf("%s refused request %d with code %d: %s", c.socket.RemoteAddr(), code, reply.Code, reply.Remark)
 	}
 	return reply, nil
+}
+
+func strayReply(reply *wire.Command) error {
+	return fmt.Errorf("a reply has opaque %d, which no request awaits", reply.Opaque)
 }

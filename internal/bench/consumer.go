@@ -29,7 +29,6 @@ type consumer struct {
 	ends     []int64               // where to stop, or nil to follow until told to
 	pulledAt map[int]time.Duration // this member's unfinished queues
 
-	plan     *schedule // if set, latency is each message's since it was due, not each pull's
 	latency  histogram
 	received int64
 	record   wire.Record
@@ -39,13 +38,13 @@ type consumer struct {
 type consumers []*consumer
 
 // joinConsumers shares the queues out among new members of the group.
-func (r *run) joinConsumers(ctx context.Context, offsets, ends []int64, plan *schedule) (all consumers, err error) {
+func (r *run) joinConsumers(ctx context.Context, offsets, ends []int64) (all consumers, err error) {
 	members, subVersion := min(r.Connections, r.Queues), unixMilli(0)
 	pulls := newPullFrames(r.topic, subVersion)
 	for member := range members {
 		c := &consumer{
-			run: r, stopped: ctx.Err, pulls: pulls, heartbeat: heartbeat(r.topic, member, subVersion),
-			offsets: offsets, ends: ends, pulledAt: map[int]time.Duration{}, plan: plan, latency: newHistogram(),
+			run: r, stopped: ctx.Err, pulls: pulls, heartbeat: heartbeat(r.topic, member, subVersion, r.Load == Filtered),
+			offsets: offsets, ends: ends, pulledAt: map[int]time.Duration{}, latency: newHistogram(),
 		}
 		for queue := member; queue < r.Queues; queue += members {
 			c.pulledAt[queue] = 0
@@ -90,7 +89,7 @@ func (c *consumer) consume() error {
 	c.conn.beforeRead = func() error {
 		if c.conn.readAt-lastHeartbeat > heartbeatPeriod {
 			lastHeartbeat = c.conn.readAt
-			c.conn.queue(wire.Heartbeat, c.heartbeat)
+			c.conn.queue(wire.Heartbeat, 0, c.heartbeat)
 		}
 		return c.conn.flush()
 	}
@@ -139,7 +138,7 @@ func (c *consumer) take(queue int, reply *wire.Command) error {
 		time.Sleep(refusalPause)
 		return nil
 	}
-	if c.plan == nil {
+	if c.lateness == nil {
 		c.latency.record(c.conn.readAt - c.pulledAt[queue])
 	}
 	lowest := c.offsets[queue]
@@ -148,11 +147,11 @@ func (c *consumer) take(queue int, reply *wire.Command) error {
 		if rest, err = r.Decode(rest); err != nil {
 			return fmt.Errorf("queue %d, offset %d: %w", queue, lowest, err)
 		}
-		number, intact := c.content.identify(&r.Message)
+		number, intact := c.identify(r)
 		// A record must also be true about where it is: no two may claim one offset.
-		intact = intact && string(r.Topic) == c.topic.name && int(r.Queue.Index) == queue && r.QueueOffset >= lowest
-		if c.ledger.receive(number, queue, r.QueueOffset, intact) && c.plan != nil {
-			c.latency.record(c.conn.readAt - c.plan.due(number/c.Batch))
+		intact = intact && int(r.Queue.Index) == queue && r.QueueOffset >= lowest
+		if c.ledger.receive(number, queue, r.QueueOffset, intact) && c.lateness != nil {
+			c.latency.record(c.lateness(number, r, c.conn.readAt))
 		}
 		c.received++
 	}

@@ -11,16 +11,29 @@ import (
 
 const (
 	tag          = "TagA"
+	otherTag     = "TagB" // as long as tag
+	matchOneIn   = 10     // in the Filtered load
 	keyPrefix    = "order-"
 	numberDigits = 16 // a message's number, in hex, ends both of its keys
 	noiseBits    = 20
 )
 
-// content derives a message's keys and body from its number.
+// content derives a message's keys, tag and body from its number.
 type content struct {
 	idPrefix  string // the first half of every unique key, which tells this run from others
 	noise     []byte // each body is a stretch of it
 	bodyBytes int
+
+	half   bool                                // the messages are transactional
+	due    func(number int) (unixMillis int64) // if set, the messages are timers
+	tagRun int                                 // if set, so many messages in a row share a tag, and one run in matchOneIn has tag
+}
+
+func (c *content) tag(number int) string {
+	if c.tagRun > 0 && number/c.tagRun%matchOneIn != 0 {
+		return otherTag
+	}
+	return tag
 }
 
 func newContent(bodyBytes int) *content {
@@ -58,7 +71,7 @@ func (c *content) identify(m *message.Message) (number int, intact bool) {
 	}
 	number = int(binary.BigEndian.Uint64(raw[:]))
 	key, keyed := cutPrefix(labels.Keys, keyPrefix)
-	return number, keyed && bytes.Equal(key, digits) && string(labels.Tag) == tag && bytes.Equal(m.Body, c.body(number))
+	return number, keyed && bytes.Equal(key, digits) && string(labels.Tag) == c.tag(number) && bytes.Equal(m.Body, c.body(number))
 }
 
 func cutPrefix(b []byte, prefix string) (rest []byte, found bool) {

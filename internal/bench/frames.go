@@ -19,6 +19,9 @@ const (
 	javaFlags   = `},"flag":0,"language":"JAVA","opaque":`
 	javaTrailer = `,"serializeTypeCurrentRPC":"JSON","version":515}`
 
+	producerGroup = "bench-producer"
+	halfSysFlag   = 4
+
 	framePrefixBytes = 8
 	// firstOpaque belongs to send request 0. Ten digits for all keep a frame's length fixed.
 	firstOpaque = 1_000_000_000
@@ -30,18 +33,19 @@ var (
 	keyBlank    = strings.Repeat("#", numberDigits)
 	idBlank     = strings.Repeat("@", numberDigits)
 	bornBlank   = strings.Repeat("!", len("1700000000000"))
+	dueBlank    = strings.Repeat("~", len(bornBlank))
 	opaqueBlank = strings.Repeat("?", len(strconv.Itoa(firstOpaque)))
 )
 
 // A template is prebuilt bytes and the places of their blanks, or -1 for those that it lacks.
 type template struct {
-	bytes                 []byte
-	key, id, born, opaque int
+	bytes                      []byte
+	key, id, born, due, opaque int
 }
 
 func newTemplate(b []byte) template {
 	at := func(blank string) int { return bytes.Index(b, []byte(blank)) }
-	return template{b, at(keyBlank), at(idBlank), at(bornBlank), at(opaqueBlank)}
+	return template{b, at(keyBlank), at(idBlank), at(bornBlank), at(dueBlank), at(opaqueBlank)}
 }
 
 // append adds the template with its keys filled in.
@@ -56,63 +60,89 @@ func (t *template) append(dst []byte, number uint64) []byte {
 	return dst
 }
 
-func messageProperties(idPrefix string) message.Properties {
-	return message.Properties(nil).Append(message.Keys, keyPrefix+keyBlank).
-		Append(message.UniqueID, idPrefix+idBlank).Append(message.Wait, "true").Append(message.Tags, tag)
+// properties are in the order of the Java client's hash map.
+func (c *content) properties(tag string) message.Properties {
+	p := message.Properties(nil).Append(message.Keys, keyPrefix+keyBlank)
+	if c.due != nil {
+		p = p.Append(message.DeliverAt, dueBlank)
+	}
+	if c.half {
+		p = p.Append(message.Transactional, "true")
+	}
+	p = p.Append(message.UniqueID, c.idPrefix+idBlank).Append(message.Wait, "true")
+	if c.half {
+		p = p.Append(message.ProducerGroup, producerGroup)
+	}
+	return p.Append(message.Tags, tag)
 }
 
-func batchItem(idPrefix string, bodyBytes int) []byte {
-	return wire.AppendBatchItem(nil, &message.Message{Body: make([]byte, bodyBytes), Properties: messageProperties(idPrefix)})
+func batchItem(properties message.Properties, bodyBytes int) []byte {
+	return wire.AppendBatchItem(nil, &message.Message{Body: make([]byte, bodyBytes), Properties: properties})
 }
 
-func batchItemBytes(bodyBytes int) int { return len(batchItem(idBlank, 0)) + bodyBytes }
+func batchItemBytes(bodyBytes int) int {
+	return len(batchItem((&content{idPrefix: idBlank}).properties(tag), 0)) + bodyBytes
+}
 
 // sendFrames writes a run's send requests, which go to the queues in turn.
 type sendFrames struct {
 	content *content
 	batch   int
-	headers []template // one for each queue
+	shapes  []sendShape // used in turn: one for each queue, and more if tags differ
+}
+
+type sendShape struct {
+	header template
 	// A batch's item is itemHead, the body, then itemTail.
 	itemHead []byte
 	itemTail template
 }
 
 func newSendFrames(t *topic, c *content, batch int) *sendFrames {
-	f := &sendFrames{content: c, batch: batch}
-	code, properties, bodyBytes := wire.SendMessageV2, messageProperties(c.idPrefix), c.bodyBytes
-	if batch > 1 {
-		item := batchItem(c.idPrefix, c.bodyBytes)
-		tail := len(item) - len(properties) - 2 // their length comes first
-		f.itemHead, f.itemTail = item[:tail-c.bodyBytes], newTemplate(item[tail:])
-		code, bodyBytes = wire.SendBatchMessage, batch*len(item)
-		properties = message.Properties(nil).Append(message.UniqueID, c.idPrefix+idBlank).Append(message.Wait, "true")
+	f := &sendFrames{content: c, batch: batch, shapes: make([]sendShape, max(t.queues, c.tagRun/batch*matchOneIn))}
+	sysFlag := 0
+	if c.half {
+		sysFlag = halfSysFlag
 	}
-	for queue := range t.queues {
+	for request := range f.shapes {
+		shape := &f.shapes[request]
+		code, properties, bodyBytes := wire.SendMessageV2, c.properties(c.tag(request*batch)), c.bodyBytes
+		if batch > 1 {
+			item := batchItem(properties, c.bodyBytes)
+			tail := len(item) - len(properties) - 2 // their length comes first
+			shape.itemHead, shape.itemTail = bytes.Clone(item[:tail-c.bodyBytes]), newTemplate(bytes.Clone(item[tail:]))
+			code, bodyBytes = wire.SendBatchMessage, batch*len(item)
+			properties = message.Properties(nil).Append(message.UniqueID, c.idPrefix+idBlank).Append(message.Wait, "true")
+		}
 		header := fmt.Appendf(make([]byte, framePrefixBytes),
-			`{"code":%d,"extFields":{"a":"bench-producer","b":%s,"c":%s,"d":"%d","e":"%d","f":"0","g":"%s","h":"0",`+
+			`{"code":%d,"extFields":{"a":"`+producerGroup+`","b":%s,"c":%s,"d":"%d","e":"%d","f":"%d","g":"%s","h":"0",`+
 				`"i":%s,"j":"0","k":"false","m":"%t","n":%s`+javaFlags+`%s`+javaTrailer,
-			code, quote(t.name), quote(message.TemplateTopic), message.DefaultQueues, queue, bornBlank,
+			code, quote(t.name), quote(message.TemplateTopic), message.DefaultQueues, request%t.queues, sysFlag, bornBlank,
 			quote(string(properties)), batch > 1, quote(t.brokerName), opaqueBlank)
 		putLengths(header, bodyBytes)
-		f.headers = append(f.headers, newTemplate(header))
+		shape.header = newTemplate(header)
 	}
 	return f
 }
 
 func (f *sendFrames) append(dst []byte, request int, bornMillis int64) []byte {
-	header, start, id := &f.headers[request%len(f.headers)], len(dst), uint64(request)
+	shape := &f.shapes[request%len(f.shapes)]
+	header, start, id := &shape.header, len(dst), uint64(request)
 	if f.batch > 1 {
 		id |= 1 << 63 // a batch has a unique key of its own
 	}
 	dst = header.append(dst, id)
 	putDecimal(dst[start+header.born:][:len(bornBlank)], uint64(bornMillis))
 	putDecimal(dst[start+header.opaque:][:len(opaqueBlank)], uint64(firstOpaque+request))
+	if f.content.due != nil {
+		putDecimal(dst[start+header.due:][:len(dueBlank)], uint64(f.content.due(request)))
+	}
 	if f.batch == 1 {
 		return append(dst, f.content.body(request)...)
 	}
 	for number := request * f.batch; number < (request+1)*f.batch; number++ {
-		dst = append(append(dst, f.itemHead...), f.content.body(number)...)
-		dst = f.itemTail.append(dst, uint64(number))
+		dst = append(append(dst, shape.itemHead...), f.content.body(number)...)
+		dst = shape.itemTail.append(dst, uint64(number))
 	}
 	return dst
 }
@@ -150,12 +180,17 @@ func (f *pullFrames) append(dst []byte, queue int, offset int64) []byte {
 	return dst
 }
 
-// heartbeat is the body by which a push consumer subscribes to all of the topic.
-func heartbeat(t *topic, member int, subVersion int64) []byte {
+// heartbeat is the body by which a push consumer subscribes to the topic.
+func heartbeat(t *topic, member int, subVersion int64, filtered bool) []byte {
+	codes, expression, tags := "", "*", ""
+	if filtered {
+		const tagHash = "2598919" // Java's hashCode of tag
+		codes, expression, tags = tagHash, tag, `"`+tag+`"`
+	}
 	return fmt.Appendf(nil, `{"clientID":"127.0.0.1@%s#%d","consumerDataSet":[{"consumeFromWhere":"CONSUME_FROM_FIRST_OFFSET",`+
 		`"consumeType":"CONSUME_PASSIVELY","groupName":%s,"messageModel":"CLUSTERING","subscriptionDataSet":[{"classFilterMode":false,`+
-		`"codeSet":[],"expressionType":"TAG","subString":"*","subVersion":%d,"tagsSet":[],"topic":%s}],"unitMode":false}],"producerDataSet":[]}`,
-		t.name, member, quote(t.group), subVersion, quote(t.name))
+		`"codeSet":[%s],"expressionType":"TAG","subString":"%s","subVersion":%d,"tagsSet":[%s],"topic":%s}],"unitMode":false}],"producerDataSet":[]}`,
+		t.name, member, quote(t.group), codes, expression, subVersion, tags, quote(t.name))
 }
 
 // putLengths fills in the prefix of a frame that so far ends with its JSON header.

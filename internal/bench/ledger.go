@@ -11,12 +11,17 @@ import (
 // A consumer may get a message before its producer gets the reply, so whichever comes first
 // records the request's place, and all that follow are compared with it.
 type ledger struct {
-	batch  int
+	batch int
+	// held says that messages get their offsets only after the reply, so only queues are compared.
+	held bool
+	// wanted, if set, says which messages a consumer should get. It must get no others.
+	wanted func(number int) bool
+
 	issued atomic.Int64    // requests handed out
 	cells  []atomic.Uint64 // by request: acknowledged (1) | placed (1) | queue (22) | first offset (40)
 	seen   []atomic.Uint64 // by message
 
-	moved, duplicated, corrupted, unsent atomic.Int64
+	moved, duplicated, corrupted, unsent, unwanted, early, unfound atomic.Int64
 }
 
 const (
@@ -57,6 +62,9 @@ func (l *ledger) receive(number, queue int, offset int64, intact bool) bool {
 	if !intact {
 		l.corrupted.Add(1)
 	}
+	if !l.wants(number) {
+		l.unwanted.Add(1)
+	}
 	if bit := uint64(1) << (number % 64); l.seen[number/64].Or(bit)&bit != 0 {
 		l.duplicated.Add(1)
 		return false
@@ -65,7 +73,17 @@ func (l *ledger) receive(number, queue int, offset int64, intact bool) bool {
 	return true
 }
 
+func (l *ledger) wants(number int) bool { return l.wanted == nil || l.wanted(number) }
+
+func (l *ledger) isAcknowledged(request int) bool { return l.cells[request].Load()&acknowledged != 0 }
+
+// forgetReceipts prepares for reading the same messages again.
+func (l *ledger) forgetReceipts() { clear(l.seen) }
+
 func (l *ledger) place(request, queue int, offset int64) {
+	if l.held {
+		offset = 0
+	}
 	place := (uint64(queue)<<offsetBits | uint64(offset)&offsetMask) & placeMask
 	if cell := &l.cells[request]; !cell.CompareAndSwap(0, placed|place) && cell.Load()&placeMask != place {
 		l.moved.Add(1)
@@ -77,7 +95,11 @@ func (l *ledger) ends(queues int) []int64 {
 	ends := make([]int64, queues)
 	for request := range l.issued.Load() {
 		cell := l.cells[request].Load()
-		if queue := int(cell & placeMask >> offsetBits); cell&acknowledged != 0 && queue < queues {
+		switch queue := int(cell & placeMask >> offsetBits); {
+		case cell&acknowledged == 0 || queue >= queues:
+		case l.held:
+			ends[queue]++
+		default:
 			ends[queue] = max(ends[queue], int64(cell&offsetMask)+int64(l.batch))
 		}
 	}
@@ -86,14 +108,19 @@ func (l *ledger) ends(queues int) []int64 {
 
 // check sums up. A message whose send failed may be present or not, but only once.
 func (l *ledger) check() Check {
-	c := Check{Moved: l.moved.Load(), Duplicated: l.duplicated.Load(), Corrupted: l.corrupted.Load(), Unsent: l.unsent.Load()}
+	c := Check{
+		Moved: l.moved.Load(), Duplicated: l.duplicated.Load(), Corrupted: l.corrupted.Load(), Unsent: l.unsent.Load(),
+		Unwanted: l.unwanted.Load(), Early: l.early.Load(), Unfound: l.unfound.Load(),
+	}
 	for request := range int(l.issued.Load()) {
-		if l.cells[request].Load()&acknowledged == 0 {
+		if !l.isAcknowledged(request) {
 			continue
 		}
 		c.Acknowledged += int64(l.batch)
 		for number := request * l.batch; number < (request+1)*l.batch; number++ {
-			c.Lost += int64(^l.seen[number/64].Load() >> (number % 64) & 1)
+			if l.seen[number/64].Load()>>(number%64)&1 == 0 && l.wants(number) {
+				c.Lost++
+			}
 		}
 	}
 	for i := range l.seen {

@@ -3,6 +3,8 @@ package bench
 import (
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/apogee/apogee/internal/message"
@@ -20,7 +22,37 @@ const (
 	// Latency sends at a fixed rate to waiting consumers, and times each message from when it
 	// was due to be sent until it is received.
 	Latency Load = "latency"
+	// Filtered is Pull for a group whose tag matches one message in ten. Only matches count.
+	Filtered Load = "filtered"
+	// Transaction is Send with half messages, each committed once it is acknowledged.
+	Transaction Load = "transaction"
+	// Timer is Send with timers that come due after the window.
+	Timer Load = "timer"
+	// TimerBurst sends timers that are all due within one second, and times their firing.
+	TimerBurst Load = "timer-burst"
+	// TimerLone sends one timer at a time to waiting consumers, and times its lateness.
+	TimerLone Load = "timer-lone"
+	// TimerMemory sends timers for the far future, and weighs the server before and after.
+	TimerMemory Load = "timer-memory"
+	// LookUp builds a backlog as Send does, and times queries for random keys.
+	LookUp Load = "look-up"
 )
+
+// Loads lists every load by name.
+func Loads() (names []string) {
+	for load := range loads {
+		names = append(names, string(load))
+	}
+	slices.Sort(names)
+	return names
+}
+
+// holds reports whether the broker keeps the load's messages out of their queues at first.
+func (l Load) holds() bool { return l == Transaction || l.sendsTimers() }
+
+func (l Load) sendsTimers() bool {
+	return l == Timer || l == TimerBurst || l == TimerLone || l == TimerMemory
+}
 
 // Options describe a run. Start from [Defaults].
 type Options struct {
@@ -34,6 +66,11 @@ type Options struct {
 	Batch       int // messages in a request
 	Rate        int // messages a second, for Latency
 
+	Passes     int           // readings of the backlog, for Pull and Filtered; the median is reported
+	Queries    int           // for LookUp, after the first
+	Spread     time.Duration // between the first and the last due time, for TimerMemory
+	AllowEarly bool          // report early timers as errors, without failing the check
+
 	// Sending stops at whichever of these comes first.
 	Duration time.Duration
 	Count    int
@@ -42,6 +79,8 @@ type Options struct {
 
 	// ServerCPU, if set, reads the CPU time that the server has used so far.
 	ServerCPU func() time.Duration
+	// ServerMemory, if set, reads the server's anonymous memory in bytes, for TimerMemory.
+	ServerMemory func() float64
 }
 
 // Defaults returns a short pipelined run against a local server.
@@ -49,7 +88,25 @@ func Defaults() Options {
 	return Options{
 		NameServer: "127.0.0.1:9876", Load: Send, Queues: 16, Connections: 4, InFlight: 256,
 		BodyBytes: 1024, Batch: 1, Rate: 10_000, Duration: 5 * time.Second, Count: 5_000_000, Timeout: 10 * time.Second,
+		Passes: 1, Queries: 2000, Spread: 30 * 24 * time.Hour,
 	}
+}
+
+// DefaultsFor returns [Defaults] with the count, duration and body size that suit a load.
+func DefaultsFor(load Load) Options {
+	o := Defaults()
+	switch o.Load = load; load {
+	case Pull, Filtered:
+		o.Count, o.Duration = 1_000_000, 5*time.Minute
+	case TimerBurst:
+		o.Count, o.Duration = 200_000, 20*time.Second
+	case TimerLone:
+		o.Count, o.Duration = 400, 15*time.Second
+	case TimerMemory, LookUp:
+		o.Count, o.Duration, o.BodyBytes = 10_000_000, 15*time.Minute, 128
+	default:
+	}
+	return o
 }
 
 const (
@@ -66,7 +123,7 @@ func (o *Options) check() error {
 		return fmt.Errorf("--namesrv is %q; give one address as host:port, such as 127.0.0.1:9876", o.NameServer)
 	}
 	if loads[o.Load] == nil {
-		return fmt.Errorf("there is no load named %q; use %s, %s or %s", o.Load, Send, Pull, Latency)
+		return fmt.Errorf("there is no load named %q; use one of %s", o.Load, strings.Join(Loads(), ", "))
 	}
 	for _, n := range []struct {
 		flag         string
@@ -79,6 +136,8 @@ func (o *Options) check() error {
 		{"batch", o.Batch, 1024},
 		{"rate", o.Rate, 10_000_000},
 		{"count", o.Count, maxCount},
+		{"passes", o.Passes, 1000},
+		{"queries", o.Queries, maxCount},
 	} {
 		if n.value < 1 || n.value > n.limit {
 			return fmt.Errorf("--%s is %d; use 1 to %d", n.flag, n.value, n.limit)
@@ -89,6 +148,10 @@ func (o *Options) check() error {
 		return fmt.Errorf("--duration is %v; use a positive time, such as 5s", o.Duration)
 	case o.Timeout <= 0:
 		return fmt.Errorf("--timeout is %v; use a positive time, such as 10s", o.Timeout)
+	case o.Spread < 0:
+		return fmt.Errorf("--spread is %v; use a positive time, such as 48h", o.Spread)
+	case o.Batch > 1 && o.Load.holds():
+		return fmt.Errorf("a batch cannot hold timers or half messages; run the %s load without --batch", o.Load)
 	case o.Count < o.Batch:
 		return fmt.Errorf("--count %d is less than one batch of %d; raise it or lower --batch", o.Count, o.Batch)
 	case o.Batch > 1 && o.Batch*batchItemBytes(o.BodyBytes) > message.MaxBodyBytes:

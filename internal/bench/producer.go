@@ -23,16 +23,14 @@ type producer struct {
 	stored  int64 // messages
 }
 
-// producers do one job, saturate or pace, and then hang up.
+// producers do one job and then hang up.
 type producers []*producer
 
 func (r *run) dialProducers(ctx context.Context) (all producers, err error) {
 	for range r.Connections {
 		c, err := dial(ctx, r.topic.broker, r.Timeout)
 		if err != nil {
-			for _, p := range all {
-				p.conn.close()
-			}
+			all.hangUp()
 			return nil, fmt.Errorf("cannot open producer connection %d: %w", len(all)+1, err)
 		}
 		all = append(all, &producer{run: r, conn: c, pending: map[int]time.Duration{}, latency: newHistogram()})
@@ -40,13 +38,25 @@ func (r *run) dialProducers(ctx context.Context) (all producers, err error) {
 	return all, nil
 }
 
-// saturate replaces each answered request with a new one, until time or count runs out.
-// It returns how many messages were acknowledged.
+// saturate fills the topic and hangs up.
 func (all producers) saturate() int64 {
+	defer all.hangUp()
+	return all.fill()
+}
+
+func (all producers) hangUp() {
+	for _, p := range all {
+		p.conn.close()
+	}
+}
+
+// fill replaces each answered request with a new one, until time or count runs out.
+// It returns how many messages were acknowledged.
+func (all producers) fill() int64 {
 	var wg sync.WaitGroup
 	start := now()
 	for _, p := range all {
-		wg.Go(func() { p.saturate(start + p.Duration) })
+		wg.Go(func() { p.fill(start + p.Duration) })
 	}
 	wg.Wait()
 	return all.stored()
@@ -54,8 +64,7 @@ func (all producers) saturate() int64 {
 
 var errFinished = errors.New("nothing is left to send or await")
 
-func (p *producer) saturate(stop time.Duration) {
-	defer p.conn.close()
+func (p *producer) fill(stop time.Duration) {
 	p.conn.beforeRead = func() error {
 		if at := now(); at < stop {
 			born := unixMilli(at)
@@ -66,10 +75,10 @@ func (p *producer) saturate(stop time.Duration) {
 				}
 			}
 		}
-		if len(p.pending) == 0 {
-			return errFinished
+		if err := p.conn.flush(); err != nil || len(p.pending) > 0 { // the last write may be commits alone
+			return err
 		}
-		return p.conn.flush()
+		return errFinished
 	}
 	var err error
 	for err == nil {
@@ -96,9 +105,7 @@ func (all producers) pace(plan *schedule, alarm *alarm, lateness histogram) int6
 	giveUp := plan.due(requests) + r.Timeout
 	for request := 0; request < requests; {
 		if !alarm.sleepUntil(plan.due(request)) || now() > giveUp {
-			for _, p := range all {
-				p.conn.close()
-			}
+			all.hangUp()
 			break
 		}
 		at, first := now(), request
@@ -149,7 +156,7 @@ func (p *producer) readReply() error {
 	delete(p.pending, request)
 	p.lock.Unlock()
 	if !awaited {
-		return fmt.Errorf("a reply has opaque %d, which no request awaits", reply.Opaque)
+		return strayReply(reply)
 	}
 	if reply.Code != wire.Success {
 		p.faults.add(fmt.Sprintf("send refused with code %d", reply.Code), string(reply.Remark), int64(p.Batch))
@@ -157,6 +164,9 @@ func (p *producer) readReply() error {
 	}
 	params := reply.Params()
 	queue, offset := params.Int("queueId"), params.Int64("queueOffset")
+	if p.commits != nil && params.Err == nil {
+		p.conn.out, params.Err = p.commits.append(p.conn.out, request, reply)
+	}
 	if params.Err != nil {
 		p.faults.add("send answered without a position", params.Err.Error(), int64(p.Batch))
 		return nil

@@ -28,17 +28,26 @@ type Result struct {
 	Latencies []Percentiles `json:"latencies"` // the load's main one comes first
 	Generator CPU           `json:"generator_cpu"`
 	Server    CPU           `json:"server_cpu,omitzero"` // only with Options.ServerCPU
-	Errors    []Fault       `json:"errors"`
-	Check     Check         `json:"check"`
+	// BurstMillis is how long after the end of their second the last of TimerBurst's timers was readable.
+	BurstMillis float64 `json:"burst_late_ms,omitempty"`
+	// FirstQueryMillis is the latency of LookUp's first query, which the percentiles leave out.
+	FirstQueryMillis float64 `json:"first_query_ms,omitempty"`
+	// AddedMiB is the growth of the server in TimerMemory, with Options.ServerMemory.
+	AddedMiB *float64 `json:"added_mib,omitempty"`
+
+	Errors []Fault `json:"errors"`
+	Check  Check   `json:"check"`
 }
 
 // What latencies are measured between.
 const (
-	SendToAck    = "send to acknowledgement"
-	PullToReply  = "pull to reply"
-	DueToReceipt = "due to receipt"
-	DueToAck     = "due to acknowledgement"
-	DueToWrite   = "due to write" // the generator's own lateness, which the other two include
+	SendToAck     = "send to acknowledgement"
+	PullToReply   = "pull to reply"
+	DueToReceipt  = "due to receipt"
+	DueToReadable = "due to readable"
+	QueryToReply  = "query to reply"
+	DueToAck      = "due to acknowledgement"
+	DueToWrite    = "due to write" // the generator's own lateness, which receipt and acknowledgement include
 )
 
 // Percentiles sum up one latency, in milliseconds.
@@ -73,12 +82,18 @@ type Check struct {
 	Duplicated   int64 `json:"duplicated"` // found again
 	Corrupted    int64 `json:"corrupted"`  // with a wrong body, key, tag, topic or stated position
 	Unsent       int64 `json:"unsent"`     // found and never sent
+	Unwanted     int64 `json:"unwanted"`   // delivered though filtered out, or not due for an hour
+	Early        int64 `json:"early"`      // timers that were readable before they were due
+	Unfound      int64 `json:"unfound"`    // keys for which a query did not return their message
 }
 
+func (c Check) sound() bool { return c == Check{Acknowledged: c.Acknowledged, Received: c.Received} }
+
 func (c Check) err() error {
-	if c.Lost+c.Moved+c.Duplicated+c.Corrupted+c.Unsent > 0 {
-		return fmt.Errorf("the check failed: of %d acknowledged messages, %d lost, %d moved, %d duplicated and %d corrupted, and %d found that were never sent",
-			c.Acknowledged, c.Lost, c.Moved, c.Duplicated, c.Corrupted, c.Unsent)
+	if !c.sound() {
+		return fmt.Errorf("the check failed: of %d acknowledged messages, %d lost, %d moved, %d duplicated, %d corrupted, %d early, "+
+			"%d delivered unwanted and %d not found by key, and %d found that were never sent",
+			c.Acknowledged, c.Lost, c.Moved, c.Duplicated, c.Corrupted, c.Early, c.Unwanted, c.Unfound, c.Unsent)
 	}
 	if c.Acknowledged == 0 {
 		return errors.New("the server acknowledged no message; the errors in the report say why")
@@ -91,9 +106,12 @@ func (r *Result) ClientBound() bool { return r.Generator.Cores > 0.9*float64(run
 
 func (r *Result) describe(o *Options, broker string) {
 	r.Load, r.Broker, r.Queues, r.Connections, r.BodyBytes, r.Batch = o.Load, broker, o.Queues, o.Connections, o.BodyBytes, o.Batch
-	if o.Load == Latency {
+	switch o.Load {
+	case Latency:
 		r.TargetRate = o.Rate
-	} else {
+	case TimerLone, LookUp:
+		r.Connections, r.InFlight = 1, 1
+	default:
 		r.InFlight = o.InFlight
 	}
 }
@@ -112,6 +130,13 @@ func (r *Result) addLatency(of string, parts ...histogram) {
 	r.Latencies = append(r.Latencies, p)
 }
 
+func (r *Result) addMainLatency(of string, parts ...histogram) {
+	others := r.Latencies
+	r.Latencies = nil
+	r.addLatency(of, parts...)
+	r.Latencies = append(r.Latencies, others...)
+}
+
 // WriteTable writes the result for a person to read.
 func (r *Result) WriteTable(out io.Writer) error {
 	var b strings.Builder
@@ -126,6 +151,14 @@ func (r *Result) WriteTable(out io.Writer) error {
 	if r.ClientBound() {
 		b.WriteString("; it may be the limit, so give it more cores")
 	}
+	switch {
+	case r.Load == TimerBurst:
+		fmt.Fprintf(&b, "\nBurst\tall readable %.0f ms after the end of the second in which they were due", r.BurstMillis)
+	case r.Load == LookUp:
+		fmt.Fprintf(&b, "\nFirst query\t%.3f ms", r.FirstQueryMillis)
+	case r.AddedMiB != nil:
+		fmt.Fprintf(&b, "\nServer\tgrew by %.1f MiB of anonymous memory", *r.AddedMiB)
+	}
 	if len(r.Errors) == 0 {
 		b.WriteString("\nErrors\tnone")
 	}
@@ -133,7 +166,8 @@ func (r *Result) WriteTable(out io.Writer) error {
 		fmt.Fprintf(&b, "\nErrors\t%d: %s (%.200q)", f.Count, f.Cause, f.Example)
 	}
 	if r.Check.err() == nil {
-		fmt.Fprintf(&b, "\nCheck\tpassed: all %d acknowledged messages were read back once, in place and intact\n", r.Check.Acknowledged)
+		fmt.Fprintf(&b, "\nCheck\tpassed: %d messages were acknowledged, and the %d to be delivered were read back once, in place and intact\n",
+			r.Check.Acknowledged, r.Check.Received)
 	} else {
 		b.WriteString("\nCheck\tFAILED\n")
 	}

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/apogee/apogee/internal/wire"
 )
 
 // A run is one load on one fresh topic.
@@ -21,6 +23,36 @@ type run struct {
 	ledger  *ledger
 	faults  faults
 	result  Result
+
+	timers  *timetable    // if set, the messages are timers
+	commits *commitFrames // if set, each acknowledged send is committed
+	// lateness, if set, is told of each message's first receipt. Consumers then record what it
+	// returns, in place of each pull's latency.
+	lateness func(number int, r *wire.Record, readAt time.Duration) time.Duration
+}
+
+// newRun prepares a load for a topic whose queues are known.
+func newRun(o Options, t *topic) *run {
+	r := &run{Options: o, topic: t, content: newContent(o.BodyBytes), ledger: newLedger(o.requests(), o.Batch)}
+	r.ledger.held = o.Load.holds()
+	switch {
+	case o.Load == Filtered:
+		r.content.tagRun = t.queues * o.Batch // a send to each queue, so that all match alike
+		r.ledger.wanted = func(number int) bool { return r.content.tag(number) == tag }
+	case o.Load == Transaction:
+		r.content.half, r.commits = true, newCommitFrames(t, r.content)
+	case o.Load.sendsTimers():
+		r.timers = newTimetable(&o, now())
+		r.content.due = r.timers.due
+	}
+	r.frames = newSendFrames(t, r.content, o.Batch)
+	return r
+}
+
+// identify is [content.identify] for a record, which must also name the run's topic.
+func (r *run) identify(record *wire.Record) (number int, intact bool) {
+	number, intact = r.content.identify(&record.Message)
+	return number, intact && string(record.Topic) == r.topic.name
 }
 
 // Run creates a topic, applies the load, checks the topic's messages and removes it.
@@ -35,9 +67,9 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	}
 	defer func() { err = errors.Join(err, t.remove(context.WithoutCancel(ctx))) }()
 
-	r := &run{Options: o, topic: t, content: newContent(o.BodyBytes), ledger: newLedger(o.requests(), o.Batch)}
+	var r *run
 	if err = t.create(ctx, o.Queues); err == nil {
-		r.frames = newSendFrames(t, r.content, o.Batch)
+		r = newRun(o, t)
 		err = loads[o.Load](r, ctx)
 	}
 	if ctx.Err() != nil {

@@ -13,6 +13,20 @@ func now() time.Duration { return time.Since(epoch) }
 
 func unixMilli(at time.Duration) int64 { return epoch.Add(at).UnixMilli() }
 
+func fromUnixMilli(millis int64) time.Duration { return time.UnixMilli(millis).Sub(epoch) }
+
+func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// pause reports whether the time passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // ownCPU returns the user and system time that this process has used.
 func ownCPU() time.Duration {
 	var usage syscall.Rusage
@@ -40,9 +54,7 @@ func retry(ctx context.Context, limit time.Duration, try func() (done bool, err 
 		if done || waited > limit {
 			return err
 		}
-		select {
-		case <-time.After(max(time.Millisecond, waited/100)):
-		case <-ctx.Done():
+		if !pause(ctx, max(time.Millisecond, waited/100)) {
 			return context.Cause(ctx)
 		}
 	}

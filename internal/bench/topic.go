@@ -103,28 +103,49 @@ func (t *topic) create(ctx context.Context, queues int) error {
 // ends returns each queue's next offset. RocketMQ indexes a message after acknowledging it, so
 // ends waits for the expected offsets; if they never come, the check will find messages lost.
 func (t *topic) ends(ctx context.Context, expected []int64) ([]int64, error) {
-	ends := make([]int64, 0, t.queues)
+	ends := make([]int64, t.queues)
 	err := t.session(ctx, t.broker, func(c *conn) error {
-		return retry(ctx, t.timeout, func() (reached bool, err error) {
-			ends, reached = ends[:0], true
-			for queue, want := range expected {
-				reply, err := c.call(wire.GetMaxOffset, nil, "topic", t.name, "queueId", strconv.Itoa(queue))
-				if err != nil {
-					return true, err
-				}
-				p := reply.Params()
-				if ends = append(ends, p.Int64("offset")); p.Err != nil {
-					return true, p.Err
-				}
-				reached = reached && ends[queue] >= want
-			}
-			return reached, nil
+		return retry(ctx, t.timeout, func() (bool, error) {
+			err := t.askEnds(c, func(queue int, end int64) { ends[queue] = end })
+			return err != nil || reached(ends, expected), err
 		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s back: %w", t.name, err)
 	}
 	return ends, nil
+}
+
+// askEnds asks for every queue's next offset in one write, and passes on each as it comes.
+func (t *topic) askEnds(c *conn, take func(queue int, end int64)) error {
+	for queue := range t.queues {
+		c.queue(wire.GetMaxOffset, queue, nil, "topic", t.name, "queueId", strconv.Itoa(queue))
+	}
+	for range t.queues {
+		reply, err := c.await(wire.GetMaxOffset)
+		if err != nil {
+			return err
+		}
+		p, queue := reply.Params(), int(reply.Opaque)
+		end := p.Int64("offset")
+		if p.Err != nil {
+			return p.Err
+		}
+		if queue < 0 || queue >= t.queues {
+			return strayReply(reply)
+		}
+		take(queue, end)
+	}
+	return nil
+}
+
+func reached(ends, expected []int64) bool {
+	for queue, want := range expected {
+		if ends[queue] < want {
+			return false
+		}
+	}
+	return true
 }
 
 // remove deletes the topic, the group, and the retry topic that the group's heartbeat created.
