@@ -20,34 +20,73 @@ type inbox struct {
 	rocketmq.PushConsumer
 	t *testing.T
 
+	judge judge
+
 	mu       sync.Mutex
-	received []*primitive.MessageExt
+	received []arrival
+}
+
+// A judge says whether consuming a message worked.
+type judge func(context.Context, *primitive.MessageExt) consumer.ConsumeResult
+
+func accept(context.Context, *primitive.MessageExt) consumer.ConsumeResult {
+	return consumer.ConsumeSuccess
+}
+
+// An arrival is one delivery. It copies the count, which an orderly consumer raises in place.
+type arrival struct {
+	*primitive.MessageExt
+	at      time.Time
+	retries int32
 }
 
 // subscribe starts a push consumer in the scenario's group.
 func (s *scenario) subscribe(tags string, opts ...consumer.Option) *inbox {
 	s.t.Helper()
+	return s.consume(consumer.MessageSelector{Type: consumer.TAG, Expression: tags}, accept, opts...)
+}
+
+var everything = consumer.MessageSelector{Type: consumer.TAG, Expression: "*"}
+
+func (s *scenario) consume(selector consumer.MessageSelector, j judge, opts ...consumer.Option) *inbox {
+	s.t.Helper()
 	// One goroutine keeps a queue in order, so a message's arrival proves that no earlier one is on its way.
 	c, err := rocketmq.NewPushConsumer(s.consumerOptions(s.group, append(opts, consumer.WithConsumeGoroutineNums(1)))...)
 	must(s.t, err)
-	in := &inbox{PushConsumer: c, t: s.t}
-	must(s.t, c.Subscribe(s.topic, consumer.MessageSelector{Type: consumer.TAG, Expression: tags}, in.receive))
+	in := &inbox{PushConsumer: c, t: s.t, judge: j}
+	must(s.t, c.Subscribe(s.topic, selector, in.receive))
 	must(s.t, c.Start())
 	s.t.Cleanup(func() { _ = c.Shutdown() })
 	return in
 }
 
-func (in *inbox) receive(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+func (in *inbox) receive(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.received = append(in.received, messages...)
-	return consumer.ConsumeSuccess, nil
+	for _, m := range messages {
+		in.received = append(in.received, arrival{m, time.Now(), m.ReconsumeTimes})
+	}
+	return in.judge(ctx, messages[0]), nil
 }
 
-func (in *inbox) bodies() []string {
+func (in *inbox) arrivals() []arrival {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return bodies(in.received)
+	return slices.Clone(in.received)
+}
+
+// await waits for at least this many deliveries, and returns all so far.
+func (in *inbox) await(limit time.Duration, count int) []arrival {
+	in.t.Helper()
+	harness.Await(in.t, limit, func() error { return differ("deliveries", min(len(in.arrivals()), count), count) })
+	return in.arrivals()
+}
+
+func (in *inbox) bodies() (texts []string) {
+	for _, a := range in.arrivals() {
+		texts = append(texts, string(a.Body))
+	}
+	return texts
 }
 
 // awaitExactly waits for these bodies, in any order, and requires that nothing else came and nothing twice.

@@ -61,16 +61,27 @@ func (s *scenario) newAdmin() admin.Admin {
 
 func (s *scenario) newProducer(opts ...producer.Option) rocketmq.Producer {
 	s.t.Helper()
-	p, err := rocketmq.NewProducer(append([]producer.Option{
-		producer.WithNsResolver(s.resolver()),
-		producer.WithGroupName(unique("producer")),
-		producer.WithInstanceName(unique("client")),
-		producer.WithSendMsgTimeout(20 * time.Second),
-	}, opts...)...)
+	p, err := rocketmq.NewProducer(s.producerOptions(opts)...)
 	must(s.t, err)
 	must(s.t, p.Start())
 	s.t.Cleanup(func() { _ = p.Shutdown() })
 	return p
+}
+
+func (s *scenario) producerOptions(opts []producer.Option) []producer.Option {
+	return append([]producer.Option{
+		producer.WithNsResolver(s.resolver()),
+		producer.WithGroupName(unique("producer")),
+		producer.WithInstanceName(unique("client")),
+		producer.WithSendMsgTimeout(20 * time.Second),
+	}, opts...)
+}
+
+// about returns the scenario with another topic, and a new group to read it.
+func (s *scenario) about(topic string) *scenario {
+	other := *s
+	other.topic, other.group = topic, unique("group")
+	return &other
 }
 
 func (s *scenario) consumerOptions(group string, opts []consumer.Option) []consumer.Option {

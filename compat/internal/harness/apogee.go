@@ -53,6 +53,12 @@ func (a *apogee) args() []string {
 	if a.opts.NoAutoCreate {
 		args = append(args, "--auto-create-topics=false")
 	}
+	if a.opts.DelayLevels != "" {
+		args = append(args, "--message-delay-level", a.opts.DelayLevels)
+	}
+	if a.opts.Advertise != "" {
+		args = append(args, "--advertise", a.opts.Advertise)
+	}
 	return args
 }
 

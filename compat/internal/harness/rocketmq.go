@@ -23,8 +23,9 @@ func (r *rocketMQ) Start() error {
 	if r.opts.AsyncFlush {
 		flush = "ASYNC_FLUSH"
 	}
-	return r.script("start", r.dir,
-		"flushDiskType="+flush,
+	args := []string{
+		"start", r.dir,
+		"flushDiskType=" + flush,
 		fmt.Sprint("autoCreateTopicEnable=", !r.opts.NoAutoCreate),
 		// On a small, busy machine RocketMQ would refuse requests that had merely queued.
 		"brokerFastFailureEnable=false", "osPageCacheBusyTimeOutMills=60000", "syncFlushTimeout=60000",
@@ -32,7 +33,16 @@ func (r *rocketMQ) Start() error {
 		"enableSingleTopicRegister=true",
 		// Smaller files start and recover sooner.
 		"mappedFileSizeCommitLog=67108864", "mappedFileSizeConsumeQueue=200000",
-		"maxHashSlotNum=100000", "maxIndexNum=400000")
+		"maxHashSlotNum=100000", "maxIndexNum=400000",
+		// Apogee has these on by default.
+		"enablePropertyFilter=true", "recallMessageEnable=true", "traceTopicEnable=true",
+		// At the default of 30 s, each test of a check would wait that long.
+		"transactionCheckInterval=2000",
+	}
+	if r.opts.DelayLevels != "" {
+		args = append(args, "messageDelayLevel="+r.opts.DelayLevels)
+	}
+	return r.script(args...)
 }
 
 func (r *rocketMQ) Stop() error { return r.script("stop", r.dir, "TERM") }

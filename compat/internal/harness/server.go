@@ -10,6 +10,8 @@ import (
 type Options struct {
 	AsyncFlush   bool
 	NoAutoCreate bool
+	DelayLevels  string // as in messageDelayLevel; empty for the default
+	Advertise    string // the broker's host:port in routes; Apogee only
 }
 
 // A Server is a name server and a broker that keep their addresses and data across restarts.
