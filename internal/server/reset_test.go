@@ -110,3 +110,14 @@ func TestALiveConsumerReadsARecreatedTopicFromItsStart(t *testing.T) {
 	want(t, "the offset", b.dial().offset("readers", "orders", 0), 0)
 	wantPull(t, c.pull("orders", 0, 2, nil), wire.PullOffsetMoved, 0, "")
 }
+
+func TestAResetOfABadGroupNameStoresNothing(t *testing.T) {
+	b := start(t)
+	c := b.dial()
+	c.createTopic("orders", 1)
+	bad := fields{"group": "a\x00b", "topic": "orders", "timestamp": -1}
+	c.Call(wire.ResetOffsets, bad, nil).Want(wire.InvalidParameter, "group name")
+	c.Call(wire.ResetOffsets, with(bad, fields{"topic": "TBW102"}), nil).Want(wire.TopicNotExist)
+	b.cutPower() // a row with that key would stop the start
+	want(t, "a good group's offset", b.dial().offset("readers", "orders", 0), 0)
+}

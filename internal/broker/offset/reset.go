@@ -91,7 +91,7 @@ func (b *Book) eraseReset(r *Reading, c cursor) {
 func (b *Book) Reset(group string, t *topic.Topic, targets map[int]int64, backwardsOnly bool) (map[int]int64, error) {
 	moved := make(map[int]int64, len(targets))
 	return moved, b.store.Update(func(tx *store.Tx) error {
-		if tx.Dropped(t.ID) {
+		if b.topics.Live(tx, t.ID) == nil { // deleted, or the template, which has no queues of its own
 			return topic.Missing(t.Name)
 		}
 		for queue, target := range targets {
