@@ -42,6 +42,13 @@ func (p *Pull) Read(noWait bool, deliver func(*message.Stored)) (r Result, err e
 		return r, nil
 	}
 
+	if p.outdated() { // the client will ask again, for what it wants now
+		if r.Status, p.hold = NothingNew, 0; r.Next > p.asked {
+			r.Status = NoMatch
+		}
+		return r, nil
+	}
+
 	s := scan{Pull: p, barrier: growth.NoBarrier, rivals: p.rivals()}
 	if noWait && len(s.rivals) > 0 {
 		return r, store.ErrCold
@@ -76,6 +83,15 @@ func (p *Pull) Read(noWait bool, deliver func(*message.Stored)) (r Result, err e
 		r.Status = NothingNew
 	}
 	return r, err
+}
+
+// outdated reports whether the puller has changed its subscription while the pull was held.
+func (p *Pull) outdated() bool {
+	if p.sharer == nil || p.deadline.IsZero() {
+		return false
+	}
+	m := p.service.Members.Find(p.client, p.group)
+	return m != nil && !p.filter.Same(m.Subscriptions[p.Topic.Name].Filter)
 }
 
 func (s *scan) visit(m *message.Stored, deliver func(*message.Stored)) (more bool) {
