@@ -87,3 +87,14 @@ func TestWhereANewGroupStarts(t *testing.T) {
 	want(t, "a queue added since", c.offset("late", "orders", 6), 0)
 	want(t, "that queue, for a later group", c.offset("later", "orders", 6), noOffset)
 }
+
+func TestAQueueThatAGroupFoundEmptyIsReadFromItsStart(t *testing.T) {
+	b := start(t)
+	b.dial().send("orders", 0, "makes the topic old").OK()
+	c := b.skip(100 * time.Hour)
+	want(t, "the offset in the used queue", c.offset("billing", "orders", 0), noOffset)
+	want(t, "the offset in the empty queue", c.offset("billing", "orders", 1), 0)
+	c.send("orders", 1, "first").OK()
+	b.cutPower()
+	want(t, "the offset for its next reader", b.dial().offset("billing", "orders", 1), 0)
+}

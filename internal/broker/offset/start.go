@@ -133,8 +133,12 @@ func (b *Book) Query(q Query) (offset int64, err error) {
 			tx.Put(store.Readers, readerKey(q.Group, t.ID), r.encode())
 		}
 		first, end := b.store.Bounds(c.queue)
-		if addedSince := q.Queue >= r.queues; addedSince || topic.IsRetry(t.Name) || !fromTime && (r.age == young || first == end) {
+		if addedSince := q.Queue >= r.queues; addedSince || topic.IsRetry(t.Name) || !fromTime && r.age == young {
 			offset = first
+		} else if !fromTime && first == end {
+			// The queue may not be empty when it is next asked about, perhaps before any commit.
+			offset = first
+			return b.write(tx, c, first)
 		}
 		return nil
 	}
