@@ -42,6 +42,20 @@ func TestACopyFollowsItsReaderWhenQueuesMove(t *testing.T) {
 	wantPull(t, wantsB.pull("orders", 2, 0, asPushed), wire.Success, 1, "b")
 }
 
+// A client that gives up a queue leaves its last pull held there.
+func TestAPullLeftOnAQueueThatHasMovedCopiesNothing(t *testing.T) {
+	b := start(t)
+	wantsA, wantsB := rivals(b)
+	left := wantsA.Send(wire.PullMessage, with(with(pullFields("", "orders", 1, 0), asPushed), fields{"sysFlag": wire.PullMayWait}), nil)
+	wantsA.settle()
+	wantsB.pull("orders", 1, 0, asPushed).Want(wire.PullNotFound)
+	wantsB.send("orders", 1, "b", "TAGS", "b").OK()
+	b.clock.Advance(time.Minute)
+	reply := wantsA.Await(left)
+	want(t, "the queue's end", wantsB.end("orders", 1), 1)
+	wantPull(t, reply, wire.PullNotFound, 0, "")
+}
+
 func TestInAnOrderedGroupItWaitsInstead(t *testing.T) {
 	b := start(t)
 	wantsA, wantsB := rivals(b)

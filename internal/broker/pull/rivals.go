@@ -1,6 +1,8 @@
 package pull
 
 import (
+	"slices"
+
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
@@ -28,14 +30,22 @@ func (p *Pull) rivals() (rivals []rival) {
 	if p.sharer == nil {
 		return nil
 	}
-	for _, m := range p.service.Members.Rivals(p.sharer, p.Topic.Name) {
+	members := p.service.Members.Rivals(p.sharer, p.Topic.Name)
+	mayCopy := len(members) > 0 && !p.service.Offsets.Ordered(p.group, p.Topic.ID) && !p.superseded()
+	for _, m := range members {
 		r := rival{Member: m}
-		if !p.service.Offsets.Ordered(p.group, p.Topic.ID) {
+		if mayCopy {
 			r.queues = p.service.Offsets.QueuesReadBy(m, p.Topic)
 		}
 		rivals = append(rivals, r)
 	}
 	return rivals
+}
+
+// superseded reports whether another member has pulled the queue since. A client leaves its last
+// pull held on a queue that it gives up, and that must not copy what the new reader sees to.
+func (p *Pull) superseded() bool {
+	return !slices.Contains(p.service.Offsets.QueuesReadBy(p.sharer, p.Topic), p.queue.Number())
 }
 
 // passOn sees to a message that the puller does not want. It reports whether a rival does, and if
