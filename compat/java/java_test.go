@@ -3,13 +3,14 @@ package java
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/apogee/apogee/compat/internal/harness"
 )
 
 var versions = []*client{
-	newClient("5.5.1", "shim/5", "src/all", "src/since49"),
+	newClient("5.5.1", "shim/5", "src/all", "src/since49", "src/since5"),
 	newClient("4.9.8", "shim/4.9", "src/all", "src/since49"),
 	newClient("4.1.0", "shim/4.1", "src/all"),
 }
@@ -39,6 +40,18 @@ func TestNoAutoCreate(t *testing.T) {
 
 func TestRestarts(t *testing.T) { onOwnServers(t, harness.Options{}, "restarts") }
 
+// These scenarios mostly wait for delays and for the clients' timers, so more of them run at once.
+func TestFeatures(t *testing.T) {
+	levels := "1s 5s " + strings.Repeat("1s ", 15) + "2s"
+	onOwnServers(t, harness.Options{DelayLevels: levels}, "features", "-Dcompat.parallelism=16")
+}
+
+// It waits over a minute for the broker, so one client runs it.
+func TestGrowth(t *testing.T) {
+	harness.ApogeeOnly(t, "reorders keys when a topic gains queues")
+	versions[0].run(t, harness.Own(t, harness.Options{}), "growth")
+}
+
 func onSharedServer(t *testing.T, tags string, jvmFlags ...string) {
 	t.Parallel()
 	for _, c := range versions {
@@ -46,11 +59,11 @@ func onSharedServer(t *testing.T, tags string, jvmFlags ...string) {
 	}
 }
 
-func onOwnServers(t *testing.T, opts harness.Options, tags string) {
+func onOwnServers(t *testing.T, opts harness.Options, tags string, jvmFlags ...string) {
 	if harness.Kind() == harness.Apogee {
 		t.Parallel()
 	}
 	for _, c := range versions {
-		t.Run(c.profile, func(t *testing.T) { c.run(t, harness.Own(t, opts), tags) })
+		t.Run(c.profile, func(t *testing.T) { c.run(t, harness.Own(t, opts), tags, jvmFlags...) })
 	}
 }

@@ -1,8 +1,13 @@
 package compat;
 
 import java.util.Set;
+import java.util.function.Function;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.LocalTransactionState;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.client.producer.TransactionMQProducer;
+import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.protocol.heartbeat.MessageModel;
 import org.apache.rocketmq.common.subscription.SubscriptionGroupConfig;
@@ -28,5 +33,14 @@ final class Shim {
 
     static MessageExt viewByOffsetId(DefaultMQProducer client, String topic, String offsetId) throws Exception {
         return client.viewMessage(offsetId);
+    }
+
+    static void answerChecks(TransactionMQProducer producer, Function<MessageExt, LocalTransactionState> check) {
+        producer.setTransactionCheckListener(check::apply);
+    }
+
+    static SendResult transact(TransactionMQProducer producer, Message message, LocalTransactionState outcome)
+            throws Exception {
+        return producer.sendMessageInTransaction(message, (sent, argument) -> outcome, null);
     }
 }

@@ -1,8 +1,14 @@
 package compat;
 
 import java.util.Set;
+import java.util.function.Function;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.LocalTransactionState;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.client.producer.TransactionListener;
+import org.apache.rocketmq.client.producer.TransactionMQProducer;
+import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.remoting.protocol.heartbeat.MessageModel;
 import org.apache.rocketmq.remoting.protocol.subscription.SubscriptionGroupConfig;
@@ -30,5 +36,24 @@ final class Shim {
     static MessageExt viewByOffsetId(DefaultMQProducer client, String topic, String offsetId) throws Exception {
         // The producer's own viewMessage would fall back to a search by key and hide a failure.
         return client.getDefaultMQProducerImpl().viewMessage(topic, offsetId);
+    }
+
+    static void answerChecks(TransactionMQProducer producer, Function<MessageExt, LocalTransactionState> check) {
+        producer.setTransactionListener(new TransactionListener() {
+            @Override
+            public LocalTransactionState executeLocalTransaction(Message message, Object outcome) {
+                return (LocalTransactionState) outcome;
+            }
+
+            @Override
+            public LocalTransactionState checkLocalTransaction(MessageExt message) {
+                return check.apply(message);
+            }
+        });
+    }
+
+    static SendResult transact(TransactionMQProducer producer, Message message, LocalTransactionState outcome)
+            throws Exception {
+        return producer.sendMessageInTransaction(message, outcome);
     }
 }

@@ -65,6 +65,32 @@ class LookupTest extends Scenario {
     }
 
     @Test
+    @ApogeeOnly("indexes after it answers, and lets keys with the same hash crowd out the one asked for")
+    @SuppressWarnings("deprecation")
+    void queryIsExactFromTheMomentOfTheAcknowledgement() throws Exception {
+        String id = send(keyed("wanted", "Aa"), 0).getMsgId();
+        assertEquals(List.of("wanted"), query("Aa"));
+        assertEquals("wanted", body(clients.producer().getDefaultMQProducerImpl().queryMessageByUniqKey(topic, id)));
+
+        // "BB" has the hash code of "Aa".
+        clients.producer().send(numbered("other", 100).stream().map(body -> keyed(body, "BB")).toList());
+        assertEquals(List.of("wanted"), query("Aa"));
+    }
+
+    @Test
+    @ApogeeOnly("indexes times to the second")
+    void queryKeepsToItsSpanOfTime() throws Exception {
+        for (String body : List.of("early", "wanted", "late")) {
+            send(keyed(body, "key"), 0);
+            Thread.sleep(2); // so that store times differ
+        }
+        long time = read(0, 3).get(1).getStoreTimestamp();
+
+        assertEquals(List.of("wanted"),
+                bodies(clients.producer().queryMessage(topic, "key", 32, time, time).getMessageList()));
+    }
+
+    @Test
     @SuppressWarnings("deprecation")
     void queryFindsAMessageByItsId() throws Exception {
         send(message("other"), 0);

@@ -2,18 +2,17 @@ package compat;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
-import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
+import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.common.message.Message;
 import org.junit.jupiter.api.Test;
 
 /** The lite pull consumer. */
 @SuppressWarnings("deprecation")
-class LitePullTest extends Scenario {
+class LitePullTest extends LitePullScenario {
     @Test
     void subscriberPollsItsTagsFromEveryQueue() throws Exception {
         createTopic(2);
@@ -27,6 +26,21 @@ class LitePullTest extends Scenario {
         DefaultLitePullConsumer consumer = subscribe("a || b");
 
         assertEquals(List.of("a0", "a1", "b0", "b1"), sorted(poll(consumer, 4, Await.PATIENCE)));
+    }
+
+    @Test
+    void subscriberPollsWhatMatchesItsSql() throws Exception {
+        createTopic(1);
+        for (String amount : List.of("5", "50", "500", "60")) {
+            Message message = message(amount);
+            message.putUserProperty("amount", amount);
+            send(message, 0);
+        }
+        DefaultLitePullConsumer consumer = newConsumer();
+        consumer.subscribe(topic, MessageSelector.bySql("amount > 10 AND amount < 100"));
+        consumer.start();
+
+        assertEquals(List.of("50", "60"), poll(consumer, 2, Await.PATIENCE));
     }
 
     @Test
@@ -81,34 +95,5 @@ class LitePullTest extends Scenario {
         clients.producer().send(message("first"));
 
         assertEquals(List.of("first"), poll(consumer, 1, Await.PROMPTLY));
-    }
-
-    private DefaultLitePullConsumer subscribe(String tags) throws Exception {
-        DefaultLitePullConsumer consumer = newConsumer();
-        consumer.subscribe(topic, tags);
-        consumer.start();
-        return consumer;
-    }
-
-    private DefaultLitePullConsumer assign() throws Exception {
-        DefaultLitePullConsumer consumer = newConsumer();
-        consumer.start();
-        consumer.assign(consumer.fetchMessageQueues(topic));
-        return consumer;
-    }
-
-    private DefaultLitePullConsumer newConsumer() {
-        DefaultLitePullConsumer consumer = new DefaultLitePullConsumer(group);
-        consumer.setAutoCommit(false);
-        return clients.adopt(consumer, consumer::shutdown);
-    }
-
-    private static List<String> poll(DefaultLitePullConsumer consumer, int count, Duration limit) throws Exception {
-        List<String> got = new ArrayList<>();
-        Await.within(limit, () -> {
-            got.addAll(bodies(consumer.poll(100)));
-            assertTrue(got.size() >= count, "polled only " + got);
-        });
-        return got;
     }
 }

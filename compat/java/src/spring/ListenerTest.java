@@ -8,11 +8,15 @@ import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CopyOnWriteArrayList;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.spring.annotation.ConsumeMode;
 import org.apache.rocketmq.spring.annotation.MessageModel;
 import org.apache.rocketmq.spring.annotation.RocketMQMessageListener;
+import org.apache.rocketmq.spring.annotation.SelectorType;
 import org.apache.rocketmq.spring.core.RocketMQListener;
 import org.apache.rocketmq.spring.core.RocketMQPushConsumerLifecycleListener;
+import org.apache.rocketmq.spring.core.RocketMQTemplate;
 import org.junit.jupiter.api.Test;
+import org.springframework.messaging.support.MessageBuilder;
 
 /** Consuming with @RocketMQMessageListener. */
 class ListenerTest extends SpringScenario {
@@ -49,6 +53,47 @@ class ListenerTest extends SpringScenario {
 
     @RocketMQMessageListener(topic = "${topic}", consumerGroup = "${group}", messageModel = MessageModel.BROADCASTING)
     static class Broadcasting extends Recorder {}
+
+    @RocketMQMessageListener(topic = "${topic}", consumerGroup = "${group}", selectorType = SelectorType.SQL92,
+            selectorExpression = "amount > 10 AND TAGS = 'paid'", consumeThreadNumber = 1)
+    static class FilteringBySql extends Recorder {}
+
+    @RocketMQMessageListener(topic = "${topic}", consumerGroup = "${group}", consumeMode = ConsumeMode.ORDERLY)
+    static class Orderly extends Recorder {}
+
+    @Test
+    void orderlyListenerGetsEachKeyAsSyncSendOrderlySentIt() throws Exception {
+        createTopic(4);
+        RocketMQTemplate template = template();
+        List<String> keys = List.of("a", "b", "c", "d", "e");
+        for (int i = 0; i < 20; i++) {
+            for (String key : keys) {
+                template.syncSendOrderly(topic, key + i, key);
+            }
+        }
+
+        Recorder listener = boot(Orderly.class);
+
+        Await.until(() -> assertEquals(100, listener.received.size()));
+        for (String key : keys) {
+            assertEquals(numbered(key, 20), listener.received.stream().filter(body -> body.startsWith(key)).toList());
+        }
+    }
+
+    @Test
+    void receivesOnlyWhatMatchesItsSql() throws Exception {
+        createTopic(1);
+        RocketMQTemplate template = template();
+        Recorder listener = boot(FilteringBySql.class);
+        listener.awaitQueues(topic, 1);
+
+        for (String order : List.of("paid:5", "paid:50", "other:60", "paid:70")) {
+            String[] parts = order.split(":");
+            template.syncSend(topic + ":" + parts[0], MessageBuilder.withPayload(order).setHeader("amount", parts[1]).build());
+        }
+
+        listener.awaitExactly(Await.PATIENCE, List.of("paid:50", "paid:70"));
+    }
 
     @Test
     void receivesTheBacklogAndThenNewMessages() throws Exception {

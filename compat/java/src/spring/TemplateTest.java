@@ -1,6 +1,7 @@
 package compat;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.ArrayList;
 import java.util.List;
@@ -8,9 +9,14 @@ import java.util.Map;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
 import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.spring.annotation.RocketMQTransactionListener;
+import org.apache.rocketmq.spring.core.RocketMQLocalTransactionListener;
+import org.apache.rocketmq.spring.core.RocketMQLocalTransactionState;
 import org.apache.rocketmq.spring.core.RocketMQTemplate;
 import org.apache.rocketmq.spring.support.RocketMQHeaders;
 import org.junit.jupiter.api.Test;
+import org.springframework.beans.factory.annotation.Autowired;
+import org.springframework.messaging.Message;
 import org.springframework.messaging.support.MessageBuilder;
 
 /** Sending and receiving with RocketMQTemplate. */
@@ -45,6 +51,51 @@ class TemplateTest extends SpringScenario {
         template.sendOneWay(topic, "one-way");
 
         assertEquals(List.of("async", "batch0", "batch1", "one-way"), bodies(read(0, 4)));
+    }
+
+    @Test
+    void delayedSendsWait() throws Exception {
+        createTopic(1);
+        RocketMQTemplate template = template();
+
+        template.syncSend(topic, MessageBuilder.withPayload("level").build(), 20_000, 2);
+        template.syncSendDelayTimeSeconds(topic, "seconds", 5);
+        template.syncSendDeliverTimeMills(topic, "time", System.currentTimeMillis() + 6000);
+
+        List<MessageExt> got = read(0, 3);
+        assertEquals(List.of("level", "seconds", "time"), sorted(bodies(got)));
+        for (MessageExt message : got) { // RocketMQ rounds timers down to the second
+            assertTrue(message.getStoreTimestamp() - message.getBornTimestamp() >= 4000, message::toString);
+        }
+    }
+
+    @RocketMQTransactionListener
+    static class Transactions implements RocketMQLocalTransactionListener {
+        @Autowired
+        RocketMQTemplate template;
+
+        @Override
+        public RocketMQLocalTransactionState executeLocalTransaction(Message message, Object outcome) {
+            return (RocketMQLocalTransactionState) outcome;
+        }
+
+        @Override
+        public RocketMQLocalTransactionState checkLocalTransaction(Message message) {
+            return RocketMQLocalTransactionState.COMMIT;
+        }
+    }
+
+    @Test
+    void transactionIsDeliveredWhenItOrItsCheckCommits() throws Exception {
+        createTopic(1);
+        RocketMQTemplate template = boot(Transactions.class).template;
+
+        for (String outcome : List.of("ROLLBACK", "COMMIT", "UNKNOWN")) {
+            template.sendMessageInTransaction(topic, MessageBuilder.withPayload(outcome).build(),
+                    RocketMQLocalTransactionState.valueOf(outcome));
+        }
+
+        assertEquals(List.of("COMMIT", "UNKNOWN"), bodies(read(0, 2)));
     }
 
     @Test

@@ -4,13 +4,17 @@ import java.util.List;
 import java.util.UUID;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Consumer;
+import java.util.function.Function;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.LocalTransactionState;
+import org.apache.rocketmq.client.producer.TransactionMQProducer;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** Starts stock clients, each with connections of its own, and shuts them down together. */
@@ -58,13 +62,24 @@ final class Clients {
     DefaultMQProducer newProducer(Consumer<DefaultMQProducer> configure) throws MQClientException {
         DefaultMQProducer client = new DefaultMQProducer(unique("producer"), traffic);
         client.setSendMsgTimeout(TIMEOUT_MILLIS);
-        configure.accept(client);
-        adopt(client, client::shutdown).start();
+        configure.accept(adopt(client, client::shutdown));
+        client.start();
         return client;
     }
 
     DefaultMQPullConsumer newPullConsumer(String group) throws MQClientException {
         DefaultMQPullConsumer client = new DefaultMQPullConsumer(group, traffic);
+        adopt(client, client::shutdown).start();
+        return client;
+    }
+
+    /** Starts a transaction producer that answers the broker's checks as told. */
+    TransactionMQProducer newTransactionProducer(String group, Function<MessageExt, LocalTransactionState> check)
+            throws MQClientException {
+        TransactionMQProducer client = new TransactionMQProducer(group, traffic);
+        client.setSendMsgTimeout(TIMEOUT_MILLIS);
+        client.setHeartbeatBrokerInterval(1000); // the broker can ask only a producer that it has heard from
+        Shim.answerChecks(client, check);
         adopt(client, client::shutdown).start();
         return client;
     }
@@ -81,14 +96,18 @@ final class Clients {
         client.setConsumeThreadMax(1);
         // From LAST, a consumer of an empty queue can skip what is sent while it starts.
         client.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
-        configure.accept(client);
-        adopt(client, client::shutdown).start();
+        configure.accept(adopt(client, client::shutdown));
+        client.start();
         pushConsumers.add(client);
         return inbox;
     }
 
     Inbox subscribe(String group, String topic) throws MQClientException {
         return subscribe(group, topic, "*", defaults -> {});
+    }
+
+    Inbox subscribe(String group, String topic, Consumer<DefaultMQPushConsumer> configure) throws MQClientException {
+        return subscribe(group, topic, "*", configure);
     }
 
     /** Has the push consumers commit now. Their timers would first do so 10 s after they started. */

@@ -5,8 +5,8 @@ import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
-/** Threads that repeat their steps until the server is killed under them. */
-final class Load {
+/** Threads that repeat their steps until they are stopped or the server is killed under them. */
+final class Load implements AutoCloseable {
     private final List<Thread> threads = new ArrayList<>();
     private final Queue<Throwable> failures = new ConcurrentLinkedQueue<>();
     private volatile boolean killing;
@@ -26,6 +26,18 @@ final class Load {
         });
         threads.add(thread);
         thread.start();
+    }
+
+    /** Lets each thread finish its step, and requires that none has failed. */
+    @Override
+    public void close() throws InterruptedException {
+        dead = true;
+        for (Thread thread : threads) {
+            thread.join();
+        }
+        if (!failures.isEmpty()) {
+            throw new AssertionError("the load failed", failures.peek());
+        }
     }
 
     /** Kills the server once the check holds, waits for the threads, and requires that no step had failed before. */

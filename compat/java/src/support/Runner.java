@@ -67,7 +67,8 @@ public final class Runner implements TestExecutionListener {
                         "junit.jupiter.execution.parallel.enabled", "true",
                         "junit.jupiter.execution.parallel.mode.default", "concurrent",
                         "junit.jupiter.execution.parallel.config.strategy", "fixed",
-                        "junit.jupiter.execution.parallel.config.fixed.parallelism", "8",
+                        "junit.jupiter.execution.parallel.config.fixed.parallelism",
+                        System.getProperty("compat.parallelism", "8"),
                         "junit.jupiter.execution.timeout.default", "4m"))
                 .build();
     }

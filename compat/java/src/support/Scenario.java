@@ -81,6 +81,12 @@ abstract class Scenario {
         return new Message(topic, tag, body.getBytes(UTF_8));
     }
 
+    Message delayed(int level, String body) {
+        Message message = message(body);
+        message.setDelayTimeLevel(level);
+        return message;
+    }
+
     SendResult send(Message message, int queueId) throws Exception {
         SendResult result = clients.producer().send(message, queue(queueId));
         assertEquals(SendStatus.SEND_OK, result.getSendStatus());
