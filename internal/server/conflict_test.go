@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -44,16 +45,17 @@ func TestACopyFollowsItsReaderWhenQueuesMove(t *testing.T) {
 
 // A client that gives up a queue leaves its last pull held there.
 func TestAPullLeftOnAQueueThatHasMovedCopiesNothing(t *testing.T) {
-	b := start(t)
-	wantsA, wantsB := rivals(b)
+	wantsA, wantsB := rivals(start(t))
 	left := wantsA.Send(wire.PullMessage, with(with(pullFields("", "orders", 1, 0), asPushed), fields{"sysFlag": wire.PullMayWait}), nil)
 	wantsA.settle()
 	wantsB.pull("orders", 1, 0, asPushed).Want(wire.PullNotFound)
-	wantsB.send("orders", 1, "b", "TAGS", "b").OK()
-	b.clock.Advance(time.Minute)
-	reply := wantsA.Await(left)
-	want(t, "the queue's end", wantsB.end("orders", 1), 1)
-	wantPull(t, reply, wire.PullNotFound, 0, "")
+	var batch []byte
+	for _, tag := range []string{"a", "b"} {
+		batch = wire.AppendBatchItem(batch, &message.Message{Body: []byte(tag), Properties: properties("TAGS", tag)})
+	}
+	wantsB.Call(wire.SendBatchMessage, with(sendFields("orders", 1), fields{"m": true}), batch).OK()
+	wantPull(t, wantsA.Await(left), wire.Success, 1, "a")
+	want(t, "the queue's end", wantsB.end("orders", 1), 2)
 }
 
 func TestInAnOrderedGroupItWaitsInstead(t *testing.T) {
