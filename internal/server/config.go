@@ -34,6 +34,7 @@ type Config struct {
 	FS           vfs.FS
 	Clock        clock.Clock
 	Log          *slog.Logger
+	Listen       func(network, address string) (net.Listener, error)
 	SegmentBytes int64
 }
 
@@ -44,7 +45,7 @@ func DefaultConfig() Config {
 		NamesrvPort: 9876, BrokerPort: 10911, GRPCPort: 8081, HTTPPort: 9875,
 		Flush: "sync", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
 		DelayLevels: timer.DefaultLevels,
-		FS:          vfs.Default, Clock: clock.Real, Log: slog.Default(),
+		FS:          vfs.Default, Clock: clock.Real, Log: slog.Default(), Listen: net.Listen,
 	}
 }
 

@@ -23,35 +23,35 @@ func listenAll(ip netip.Addr, c *Config) (l listeners, err error) {
 			l.close()
 		}
 	}()
-	if l.namesrv, err = listen(ip, c.NamesrvPort, "the name server", "--namesrv-port"); err != nil {
+	if l.namesrv, err = c.listen(ip, c.NamesrvPort, "the name server", "--namesrv-port"); err != nil {
 		return l, err
 	}
 	if 0 < c.BrokerPort && c.BrokerPort <= vipOffset {
 		return l, fmt.Errorf("--broker-port %d leaves no room for the VIP port, %d below; choose a higher one", c.BrokerPort, vipOffset)
 	}
 	for attempt := 1; l.vip == nil; attempt++ {
-		if l.broker, err = listen(ip, c.BrokerPort, "the broker", "--broker-port"); err != nil {
+		if l.broker, err = c.listen(ip, c.BrokerPort, "the broker", "--broker-port"); err != nil {
 			return l, err
 		}
-		if l.vip, err = listen(ip, int(portOf(l.broker))-vipOffset, "the broker's VIP channel, 2 below its own port", "--broker-port"); err != nil {
+		if l.vip, err = c.listen(ip, int(portOf(l.broker))-vipOffset, "the broker's VIP channel, 2 below its own port", "--broker-port"); err != nil {
 			if _ = l.broker.Close(); c.BrokerPort != 0 || attempt == freePairAttempts {
 				return l, err
 			}
 		}
 	}
-	if l.grpc, err = listen(ip, c.GRPCPort, "gRPC", "--grpc-port"); err != nil {
+	if l.grpc, err = c.listen(ip, c.GRPCPort, "gRPC", "--grpc-port"); err != nil {
 		return l, err
 	}
-	l.http, err = listen(ip, c.HTTPPort, "HTTP", "--http-port")
+	l.http, err = c.listen(ip, c.HTTPPort, "HTTP", "--http-port")
 	return l, err
 }
 
-func listen(ip netip.Addr, port int, purpose, flag string) (net.Listener, error) {
+func (c *Config) listen(ip netip.Addr, port int, purpose, flag string) (net.Listener, error) {
 	if port < 0 || port > math.MaxUint16 {
 		return nil, fmt.Errorf("%s is %d; use 1 to 65535, or 0 for any free port", flag, port)
 	}
 	address := netip.AddrPortFrom(ip, uint16(port))
-	listener, err := net.Listen("tcp", address.String())
+	listener, err := c.Listen("tcp", address.String())
 	switch {
 	case err == nil:
 		return listener, nil
