@@ -65,6 +65,7 @@ func Start(c Config) (_ *Server, err error) {
 	s.serveHTTP(l.grpc, grpcdoor.Handler(), c.Log)
 
 	if s.store, err = store.Open(store.Options{FS: c.FS, Dir: c.DataDir, Clock: c.Clock, Log: c.Log, SegmentBytes: c.SegmentBytes}); err != nil {
+		s.store = nil // it has closed itself
 		return nil, err
 	}
 	registry := namesrv.New(c.Clock, c.Log)
