@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/wire"
 	"github.com/apogee/apogee/internal/wire/wiretest"
@@ -98,6 +99,18 @@ func TestRecall(t *testing.T) {
 	recall(c, kept).Want(wire.IllegalOperation, "too late")
 	wantBodies(t, c.byKey("orders", "k"), "kept")
 	c.Call(wire.RecallMessage, fields{"topic": "orders", "recallHandle": "junk"}, nil).Want(wire.IllegalOperation, "not a recall handle")
+}
+
+func TestAFiredTimerCannotBeRecalledAfterTheClockIsSetBack(t *testing.T) {
+	b := start(t)
+	c, before := b.dial(), b.clock.Now()
+	receipt := c.send("orders", 0, "fired", "TIMER_DELAY_SEC", "5", "UNIQ_KEY", "A").OK()
+	b.clock.Advance(5 * time.Second)
+	wantBodies(t, c.await("orders", 0, 0), "fired")
+	b.stop()
+	b.config.Clock = clock.NewFake(before)
+	b.open()
+	recall(b.dial(), receipt).Want(wire.IllegalOperation, "too late")
 }
 
 func TestManyTimersFireOnceInDueOrderThroughRecallsAndPowerCuts(t *testing.T) {

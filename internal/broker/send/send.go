@@ -175,7 +175,10 @@ func (s *Service) stillStands(held *message.Stored, p *plan) bool {
 	if pending && p.half {
 		pending, err = s.Transactions.Restart(held.LogOffset, p.transaction)
 	}
-	return err == nil && (pending || s.Queries.Delivered(held, p.uniqueID))
+	if err == nil && !pending {
+		pending, err = s.Timers.Delivered(held, p.uniqueID)
+	}
+	return err == nil && pending
 }
 
 // Reply gives a reply to the client that its properties name. Storing it is a send like any other.

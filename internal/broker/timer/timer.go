@@ -77,6 +77,15 @@ func (s *Service) Pending(m *message.Stored) (bool, error) {
 	return row != nil, err
 }
 
+// Delivered reports whether a message with this unique id has reached a queue since held was stored.
+func (s *Service) Delivered(held *message.Stored, uniqueID []byte) (found bool, err error) {
+	err = s.store.FindKey(held.Queue.Topic, uniqueID, held.StoreTime, clock.Never, func(m *message.Stored) bool {
+		found = m.LogOffset > held.LogOffset && !m.Queue.IsHeld() && bytes.Equal(m.Properties.Get(message.UniqueID), uniqueID)
+		return !found
+	})
+	return found, err
+}
+
 // Recall cancels the timer of the message with this unique id and due time. It succeeds only if
 // the message will never be delivered.
 func (s *Service) Recall(t *topic.Topic, uniqueID string, due int64) error {
@@ -92,17 +101,26 @@ func (s *Service) Recall(t *topic.Topic, uniqueID string, due int64) error {
 	} else if len(keys) == 0 {
 		return refusal.Settled.Errorf("topic %s has no timer for message %.100q; check the recall handle", t.Name, uniqueID)
 	}
-	return s.store.Update(func(tx *store.Tx) error {
+	// With no store time, so that its copy is found whatever the clock has done.
+	gone, late := message.Stored{Position: message.Position{Queue: t.Queue(0)}}, false
+	err = s.store.Update(func(tx *store.Tx) error {
 		for _, k := range keys {
 			if tx.Get(store.Timers, k.encode()) != nil {
 				tx.Delete(store.Timers, k.encode())
 				s.changedFrom = min(s.changedFrom, due)
-			} else if tx.Now() >= due { // before that, it can only have been recalled already
-				err = refusal.Settled.Errorf("it is too late to recall message %s: its time has passed", uniqueID)
+			} else {
+				gone.LogOffset, late = k.logOffset, tx.Now() >= due
 			}
 		}
-		return err
+		return nil
 	})
+	if err == nil && gone.LogOffset != 0 && !late { // it was recalled already, or the clock has been set back
+		late, err = s.Delivered(&gone, []byte(uniqueID))
+	}
+	if err == nil && late {
+		err = refusal.Settled.Errorf("it is too late to recall message %s: its time has passed", uniqueID)
+	}
+	return err
 }
 
 // Forget removes the timers of a deleted topic. Any that a crash leaves are dropped when due.
