@@ -66,6 +66,21 @@ func TestTheFirstDecisionStands(t *testing.T) {
 	wantBodies(t, c.byKey("orders", "no"), "")
 }
 
+func TestASecondDecisionIsRefusedOnlyOnceTheFirstIsOnDisk(t *testing.T) {
+	var disk slowDisk
+	c := start(t, disk.install).dial()
+	half := c.half("x")
+	disk.Lock()
+	first := c.Send(wire.EndTransaction, with(fields{"commitOrRollback": wire.Commit}, half), nil)
+	second := c.Send(wire.EndTransaction, with(fields{"commitOrRollback": wire.Rollback}, half), nil)
+	c.settle()
+	early := len(c.Unclaimed())
+	disk.Unlock()
+	want(t, "replies before the sync", early, 0)
+	c.Await(first).OK()
+	c.Await(second).Want(wire.IllegalOperation, "decided already")
+}
+
 func TestCheckBackIsOnTimeAndNeedsNoHeartbeat(t *testing.T) {
 	b := start(t)
 	c := b.dial()

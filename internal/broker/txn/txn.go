@@ -6,6 +6,7 @@
 package txn
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"log/slog"
@@ -183,8 +184,9 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 	}
 	key := keyOf(d.LogOffset)
 	if tx.Get(store.Halves, key) == nil {
-		tx.Commit(store.Committed, nil)
-		return errDecided
+		// The first decision stands only once it is on disk.
+		tx.Commit(store.Committed, store.WaiterFunc(func(err error) { waiter.Done(cmp.Or(err, errDecided)) }))
+		return nil
 	}
 	tx.Delete(store.Halves, key)
 	if t := s.topics.Live(tx, m.Queue.Topic); d.Commit && t != nil {
