@@ -1,0 +1,148 @@
+// Package sim runs the whole broker through faults that a seed chooses, and checks what clients
+// see against a model. docs/simulator.md says what it covers.
+//
+// One goroutine drives a run. It does one thing (sends a request, lets one file operation go, fires
+// one timer), and then waits until every other goroutine is blocked. Start reading at [sim.step].
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+	"testing/synctest"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// The ways in which a run can fail.
+var (
+	ErrLost     = errors.New("something promised is gone")
+	ErrPhantom  = errors.New("something appeared that must not")
+	ErrTwice    = errors.New("delivered twice")
+	ErrEarly    = errors.New("delivered early")
+	ErrOrder    = errors.New("out of order")
+	ErrAnswer   = errors.New("wrong answer")
+	ErrProgress = errors.New("no progress")
+)
+
+// Options describe a run.
+type Options struct {
+	Seed  uint64
+	Steps int
+
+	// Tests plant bugs with these. Wrap stands between the broker and its disk, and Tamper is
+	// given the disk before each start.
+	Wrap   func(vfs.FS) vfs.FS
+	Tamper func(vfs.FS) error
+}
+
+// A Result is what happened in a run.
+type Result struct {
+	Trace  []string
+	Counts map[string]int // of faults, outcomes and rare branches, by name
+	Err    error
+}
+
+type sim struct {
+	Result
+	t       *testing.T
+	options Options
+	random  *rand.Rand
+	clock   *wallClock
+	network *network
+	node    *node
+	client  *client
+	model   *model
+
+	calm     bool       // no faults for now
+	flight   []*request // sent in this step
+	disorder disorder   // of this step
+	retries  []func()   // sends whose replies were lost
+}
+
+// disorder is what has happened that excuses a request.
+type disorder struct {
+	unanswered bool // a reply may have been lost
+	unsynced   bool // what was only written may have been lost
+	stalled    bool // for longer than a retry is recognised
+}
+
+type violation struct{ error }
+
+// Run runs one seed. It sets GOMAXPROCS to 1 meanwhile, so do not call it from a parallel test.
+func Run(t *testing.T, o Options) Result {
+	return play(t, o, func(s *sim) {
+		for range o.Steps {
+			s.work()
+		}
+	})
+}
+
+// play starts a broker, follows a script, and checks that nothing is left undone.
+func play(t *testing.T, o Options, script func(*sim)) (result Result) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	synctest.Test(t, func(t *testing.T) {
+		s := &sim{t: t, options: o, random: rand.New(rand.NewPCG(o.Seed, 0)), network: newNetwork(), model: newModel()}
+		s.Counts, s.clock = map[string]int{}, newWallClock()
+		s.node = s.newNode()
+		s.Err = s.run(script)
+		s.node.abandon()
+		result = s.Result
+	})
+	return result
+}
+
+func (s *sim) run(script func(*sim)) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case violation:
+			err = fmt.Errorf("seed %d: %w", s.options.Seed, cause.error)
+		default:
+			panic(cause)
+		}
+	}()
+	s.audit()
+	script(s)
+	s.finish()
+	return nil
+}
+
+// step sends requests by calling act, runs the broker until they are answered or it has died, and
+// gives each outcome to the model.
+func (s *sim) step(act func()) {
+	s.disorder = disorder{}
+	act()
+	s.runDisk(s.oneIn(2))
+	client := s.client
+	restarted := s.revive()
+	s.judgeChecks(client)
+	for _, r := range s.flight {
+		s.judge(r)
+	}
+	if s.flight = nil; restarted || s.disorder.unanswered {
+		s.audit()
+	}
+	for len(s.retries) > 0 {
+		retry := s.retries[0]
+		s.retries = s.retries[1:]
+		s.step(retry)
+	}
+}
+
+// require ends the run unless ok.
+func (s *sim) require(ok bool, kind error, format string, args ...any) {
+	if !ok {
+		panic(violation{fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...))})
+	}
+}
+
+func (s *sim) note(format string, args ...any) {
+	s.Trace = append(s.Trace, fmt.Sprintf(format, args...))
+}
+
+func (s *sim) oneIn(n int) bool { return s.random.IntN(n) == 0 }
+
+func pick[T any](s *sim, choices ...T) T { return choices[s.random.IntN(len(choices))] }
