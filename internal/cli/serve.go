@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee/apogee/internal/server"
+	"github.com/apogee/apogee/internal/store"
 )
 
 func serveCommand() *cobra.Command {
@@ -44,6 +46,8 @@ Each flag is also a variable (--data-dir is APOGEE_DATA_DIR) and a key in the co
 	f.StringVar(&config.Flush, "flush", config.Flush, "sync: answer a send once it is on disk; async: once it is written, with the sync following at once")
 	f.BoolVar(&config.AutoCreateTopics, "auto-create-topics", config.AutoCreateTopics, "create a topic when a client first uses it")
 	f.StringVar(&config.DelayLevels, "message-delay-level", config.DelayLevels, "delays of the numbered levels; retries start at the third")
+	f.StringVar(&config.Retention, "retention", config.Retention, "how long topics keep their messages, unless they set reserve.time; unread ones are kept longer")
+	f.StringVar(&config.MaxDisk, "max-disk", "", "most that the data directory may take, such as 50GiB (default: what the volume has)")
 	f.StringVar(&config.Cluster, "cluster-name", config.Cluster, "cluster's name")
 	f.StringVar(&config.BrokerName, "broker-name", config.BrokerName, "broker's name")
 	f.StringP(configFlag, "c", "", "file of key = value lines")
@@ -60,6 +64,15 @@ func serve(command *cobra.Command, config server.Config) error {
 		debug.SetGCPercent(50)
 	}
 	config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	err := serveOnce(command, config)
+	if errors.Is(err, store.ErrStateDamaged) {
+		config.Log.Error("starting again", "reason", err)
+		err = serveOnce(command, config)
+	}
+	return err
+}
+
+func serveOnce(command *cobra.Command, config server.Config) error {
 	s, err := server.Start(config)
 	if err != nil {
 		return err
@@ -75,6 +88,6 @@ func serve(command *cobra.Command, config server.Config) error {
 	case <-command.Context().Done():
 		return s.Close()
 	case <-s.Failed():
-		return fmt.Errorf("stopped, with all that was acknowledged safe: %w; mend the disk or free some space, and start again", s.Close())
+		return fmt.Errorf("stopped, with all that was acknowledged safe: %w; mend the disk, and start again", s.Close())
 	}
 }

@@ -1,6 +1,7 @@
 // Package commitlog stores Raft entries in segment files. It does not look inside them.
 //
-// One goroutine appends and reads entries. Sync and Views may be used from any other.
+// One goroutine appends and reads entries. Sync, Views and what concerns whole files may be used
+// from any other.
 package commitlog
 
 import (
@@ -61,7 +62,6 @@ type Log struct {
 
 	files        disk.Series
 	segmentBytes int64
-	segments     []uint64
 	active       *segment
 	older        *segment // the sealed segment last asked for
 	fileEnd      int64    // of the active file, zeros included
@@ -69,6 +69,11 @@ type Log struct {
 	scratch      []byte
 
 	written, synced atomic.Uint64
+	whole           atomic.Uint64 // the first entry after the last kept file
+
+	filesMu  sync.Mutex
+	segments []Extent // in log order; the last is being written
+	lastKept uint64   // the highest number of any kept file
 
 	syncMu  sync.Mutex // held for the whole of a sync or a roll
 	file    vfs.File
@@ -82,13 +87,36 @@ func Open(o Options) (*Log, error) {
 		l.segmentBytes = DefaultSegmentBytes
 	}
 	l.Views = disk.NewViews(l.files, DefaultSegmentBytes+frameBytes+MaxEntryBytes)
-	var err error
-	l.segments, err = l.files.Open()
-	return l, err
+	numbers, err := l.files.Open()
+	if err != nil {
+		return nil, err
+	}
+	var leftovers []uint64
+	if l.segments, leftovers, err = Layout(l.files, numbers); err != nil {
+		return nil, err
+	}
+	if l.lastKept = disk.Kept; len(numbers) > 0 {
+		l.lastKept = max(l.lastKept, numbers[len(numbers)-1])
+	}
+	l.noteWhole()
+	return l, l.Remove(leftovers)
 }
 
-// Segments returns the numbers of the segments, oldest first. The last one is being written.
-func (l *Log) Segments() []uint64 { return l.segments }
+// Segments returns the numbers of the log's files, oldest first. The last one is being written.
+func (l *Log) Segments() (numbers []uint64) {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	for _, e := range l.segments {
+		numbers = append(numbers, e.Number)
+	}
+	return numbers
+}
+
+// FirstIndex returns the first entry from which on the log is whole.
+func (l *Log) FirstIndex() uint64 { return l.whole.Load() }
+
+// SegmentBytes returns the size past which a segment takes no more entries.
+func (l *Log) SegmentBytes() int64 { return l.segmentBytes }
 
 // LastIndex returns the index of the last entry, or 0.
 func (l *Log) LastIndex() uint64 { return l.active.next() - 1 }
@@ -194,7 +222,12 @@ func (l *Log) createSegment(first, prevTerm uint64) error {
 	if err := disk.WriteFile(l.files.FS, l.files.Path(first), disk.EncodeHeader(segmentMagic, s.segmentHeader)); err != nil {
 		return err
 	}
-	l.segments = append(l.segments, first)
+	l.filesMu.Lock()
+	if n := len(l.segments); n > 0 {
+		l.segments[n-1].Next = first
+	}
+	l.segments = append(l.segments, Extent{Number: first, First: first})
+	l.filesMu.Unlock()
 	return l.activate(s, s.end)
 }
 
@@ -212,14 +245,11 @@ func (l *Log) segmentOf(index uint64) (*segment, error) {
 		return l.active, nil
 	}
 	if !l.older.has(index) {
-		at, exact := slices.BinarySearch(l.segments, index)
-		if !exact {
-			at--
-		}
-		if at < 0 || at == len(l.segments)-1 {
+		e, ok := l.extent(func(e Extent) bool { return !e.Kept() && e.First <= index && index < e.Next })
+		if !ok {
 			return nil, fmt.Errorf("%s has no entry %d; if a segment was removed, put it back", l.files.Dir, index)
 		}
-		s, err := l.loadSealed(l.segments[at], l.segments[at+1])
+		s, err := l.loadSealed(e.First, e.Next)
 		if err != nil {
 			return nil, err
 		}
@@ -235,6 +265,12 @@ func (l *Log) Term(index uint64) (uint64, error) {
 		return 0, nil
 	case l.active.First - 1:
 		return l.active.PrevTerm, nil
+	case l.FirstIndex() - 1: // the entry is gone, but the next segment has its term
+		s, _, err := l.openSegment(index + 1)
+		if err != nil {
+			return 0, err
+		}
+		return s.PrevTerm, nil
 	}
 	s, err := l.segmentOf(index)
 	if err != nil {

@@ -27,7 +27,7 @@ func (l *Log) Recover(durable uint64) (torn TornTail, err error) {
 		}
 		return torn, l.createSegment(1, 0)
 	}
-	s, size, err := l.openSegment(l.segments[len(l.segments)-1])
+	s, size, err := l.openSegment(l.segments[len(l.segments)-1].Number)
 	if err != nil {
 		return torn, err
 	}

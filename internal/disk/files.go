@@ -3,16 +3,12 @@
 package disk
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -80,27 +76,87 @@ func ReadHeader(fs vfs.FS, path, magic string, fields any) error {
 	return err
 }
 
-// WriteFile replaces the file at path with parts. After a crash the old or the new file is
-// there, whole; once it returns, the new one is.
+// draftSyncBytes keeps a large file's sync from holding up the log's.
+const draftSyncBytes = 8 << 20
+
+// A Draft is a file in the making. After a crash, the old or the new file is at its path, whole.
+// Its methods keep the first error for Commit.
+type Draft struct {
+	fs       vfs.FS
+	path     string
+	file     vfs.File
+	size     int64
+	unsynced int
+	err      error
+}
+
+// NewDraft starts a file. End it with Commit or Discard.
+func NewDraft(fs vfs.FS, path string) *Draft {
+	d := &Draft{fs: fs, path: path}
+	d.file, d.err = fs.Create(path+tempSuffix, vfs.WriteCategoryUnspecified)
+	return d
+}
+
+// Append adds to the file.
+func (d *Draft) Append(b []byte) { d.WriteAt(b, d.size) }
+
+// WriteAt changes the file.
+func (d *Draft) WriteAt(b []byte, offset int64) {
+	if d.err == nil && len(b) > 0 {
+		_, d.err = d.file.WriteAt(b, offset)
+		d.size, d.unsynced = max(d.size, offset+int64(len(b))), d.unsynced+len(b)
+	}
+	if d.err == nil && d.unsynced >= draftSyncBytes {
+		d.err, d.unsynced = d.file.SyncData(), 0
+	}
+}
+
+// Commit puts the file in place, durably.
+func (d *Draft) Commit() error {
+	if d.err == nil {
+		d.err = d.file.Sync()
+	}
+	if d.err == nil {
+		d.err, d.file = d.file.Close(), nil
+	}
+	if d.err == nil {
+		d.err = d.fs.Rename(d.path+tempSuffix, d.path)
+	}
+	if d.err != nil {
+		d.Discard()
+		return d.err
+	}
+	return SyncDir(d.fs, d.fs.PathDir(d.path))
+}
+
+// Discard drops the file. What it fails to remove goes at the next start.
+func (d *Draft) Discard() {
+	if d.file != nil {
+		_ = d.file.Close()
+	}
+	_ = d.fs.Remove(d.path + tempSuffix)
+}
+
+// WriteFile replaces the file at path with parts, as a [Draft] does.
 func WriteFile(fs vfs.FS, path string, parts ...[]byte) error {
-	f, err := fs.Create(path+tempSuffix, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	w := bufio.NewWriter(f)
+	d := NewDraft(fs, path)
 	for _, part := range parts {
-		_, _ = w.Write(part) // Flush reports it
+		d.Append(part)
 	}
-	if err = w.Flush(); err == nil {
-		err = f.Sync()
+	return d.Commit()
+}
+
+// DirBytes returns the size of all files under dir. Those that vanish meanwhile count as nothing.
+func DirBytes(fs vfs.FS, dir string) (total int64) {
+	names, _ := fs.List(dir)
+	for _, name := range names {
+		if info, err := fs.Stat(fs.PathJoin(dir, name)); err == nil && info.IsDir() {
+			total += DirBytes(fs, fs.PathJoin(dir, name))
+		} else if err == nil {
+			total += info.Size()
+		}
 	}
-	if err = errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	if err := fs.Rename(path+tempSuffix, path); err != nil {
-		return err
-	}
-	return SyncDir(fs, fs.PathDir(path))
+	return total
 }
 
 // SyncDir makes the names in dir durable.
@@ -134,43 +190,4 @@ func MakeDir(fs vfs.FS, dir string) error {
 		return err
 	}
 	return SyncDir(fs, parent)
-}
-
-// A Series is a directory of files that are named by number.
-type Series struct {
-	FS     vfs.FS
-	Dir    string
-	Suffix string
-}
-
-// Path returns the path of a file of the series.
-func (s Series) Path(number uint64) string {
-	return s.FS.PathJoin(s.Dir, fmt.Sprintf("%020d%s", number, s.Suffix))
-}
-
-// Open creates the directory if need be, removes what an interrupted WriteFile left, and
-// returns the numbers of the files in order. A crash may have left a name unsynced, so it
-// syncs them.
-func (s Series) Open() ([]uint64, error) {
-	if err := MakeDir(s.FS, s.Dir); err != nil {
-		return nil, err
-	}
-	names, err := s.FS.List(s.Dir)
-	if err != nil {
-		return nil, err
-	}
-	var numbers []uint64
-	for _, name := range names {
-		if strings.HasSuffix(name, s.Suffix+tempSuffix) {
-			if err := s.FS.Remove(s.FS.PathJoin(s.Dir, name)); err != nil {
-				return nil, err
-			}
-		} else if digits, ok := strings.CutSuffix(name, s.Suffix); ok {
-			if number, err := strconv.ParseUint(digits, 10, 64); err == nil {
-				numbers = append(numbers, number)
-			}
-		}
-	}
-	slices.Sort(numbers)
-	return numbers, SyncDir(s.FS, s.Dir)
 }

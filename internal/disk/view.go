@@ -119,7 +119,9 @@ func (vs *Views) acquire(number uint64) (*View, error) {
 func (vs *Views) release(v *View) {
 	vs.mu.Lock()
 	defer vs.mu.Unlock()
-	v.users--
+	if v.users--; v.users == 0 && vs.open[v.number] != v {
+		v.unload()
+	}
 	vs.closeUnused(maxIdleViews)
 }
 
@@ -145,6 +147,18 @@ func (vs *Views) Evict(number uint64, offset, n int64) {
 		v.evict(f, offset, cmp.Or(n, int64(len(v.content))-offset))
 		return f.Close()
 	})
+}
+
+// Forget says that a file has been replaced or is about to be removed. Its view closes with its last Read.
+func (vs *Views) Forget(number uint64) {
+	vs.mu.Lock()
+	defer vs.mu.Unlock()
+	if v := vs.open[number]; v != nil {
+		vs.idle.Remove(v.idle)
+		if delete(vs.open, number); v.users == 0 {
+			v.unload()
+		}
+	}
 }
 
 // Close closes every view. No Read may be running.

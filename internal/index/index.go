@@ -2,11 +2,11 @@
 //
 // All of it is derived from the log. The index of the segment being written is a run in
 // memory; when the segment is complete, the run is sealed into a file that never changes.
-// A restart reads the last file's directory and replays the segments that have no file.
+// A restart reads the last file's directory and builds any file that is missing; one that turns
+// out to be damaged is built again when it is needed.
 package index
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -22,8 +22,13 @@ import (
 
 // An Index is changed by one goroutine, through Add, Seal and Close. Any may read it.
 type Index struct {
-	files disk.Series
-	views *disk.Views
+	files  disk.Series
+	views  *disk.Views
+	log    *commitlog.Log
+	logger *slog.Logger
+
+	// writing is held while a file is added or replaced, since each builds on the one before.
+	writing sync.Mutex
 
 	through  uint64     // the last entry added
 	sealDone chan error // nil unless a seal has yet to be waited for
@@ -40,48 +45,34 @@ type Index struct {
 }
 
 type queue struct {
-	end       int64
-	part      *part  // of the run that last had a message of this queue
-	lastEntry uint64 // the entry that last added to it
+	first, end int64
+	part       *part  // of the run that last had a message of this queue
+	lastEntry  uint64 // the entry that last added to it
 }
 
-// Open opens the index of a log that has the given segments.
-func Open(fs vfs.FS, dir string, segments []uint64, log *slog.Logger) (*Index, error) {
-	x := &Index{files: disk.Series{FS: fs, Dir: dir, Suffix: ".index"}, next: record.FirstLogOffset}
+// Open opens the index of a log, and builds the files that its complete segments lack.
+func Open(fs vfs.FS, dir string, log *commitlog.Log, logger *slog.Logger) (*Index, error) {
+	x := &Index{files: disk.Series{FS: fs, Dir: dir, Suffix: ".index"}, log: log, logger: logger, next: record.FirstLogOffset}
 	x.views = disk.NewViews(x.files, 0)
 	numbers, err := x.files.Open()
 	if err != nil {
 		return nil, err
 	}
-	// A segment is sealed only once the next one exists.
-	if n := len(numbers); n > 0 && (len(segments) == 0 || numbers[n-1] >= segments[len(segments)-1]) {
-		return nil, fmt.Errorf("the log ends before %s does, so its last segments are missing; put them back", x.files.Path(numbers[n-1]))
+	segments := log.Segments()
+	for _, segment := range segments[:max(len(segments)-1, 0)] {
+		x.sealed = append(x.sealed, &file{segment: segment})
 	}
-	// Each file builds on the one before, so those after a gap are made again too.
-	for i, number := range numbers {
-		if number != segments[i] {
-			break
-		}
-		x.sealed = append(x.sealed, &file{segment: number})
+	if err := x.removeStrays(numbers, segments); err != nil {
+		return x, err
 	}
-	for len(x.sealed) > 0 {
-		err := x.resumeFrom(x.sealed[len(x.sealed)-1])
-		if _, damaged := errors.AsType[*disk.DamageError](err); !damaged {
-			return x, err
-		}
-		log.Warn("rebuilding an index file from the log", "reason", err)
-		x.views.Close()
-		x.sealed = x.sealed[:len(x.sealed)-1]
+	if err := x.buildMissing(numbers); err != nil || len(x.sealed) == 0 {
+		return x, err
 	}
-	return x, nil
-}
-
-func (x *Index) resumeFrom(f *file) error {
-	return x.readSection(f, directorySection, func(h *fileHeader, b []byte) {
+	return x, x.readSection(x.sealed[len(x.sealed)-1], directorySection, func(h *fileHeader, b []byte) {
 		for d := directory(b); len(d) > 0; d = d[slotBytes:] {
 			x.queues.At(queueOfKey(d.key(0))).end = d.end(0)
 		}
-		x.through, x.next, x.latest = h.LastEntry, h.NextLogOffset, h.MaxTime
+		x.through, x.next, x.latest = h.LastEntry, h.NextLogOffset, h.Latest
 	})
 }
 
@@ -132,7 +123,7 @@ func (x *Index) Add(entry uint64, place commitlog.Place, data []byte) (added Add
 
 func (x *Index) addRecord(r record.Record, at uint32, mark bool) error {
 	if r.LogOffset() != x.next {
-		return fmt.Errorf("found log offset %d where %d belongs", r.LogOffset(), x.next)
+		return outOfSequence(r, x.next)
 	}
 	if x.next++; mark {
 		x.active.addMark(r.LogOffset(), at)
@@ -149,7 +140,15 @@ func (x *Index) addRecord(r record.Record, at uint32, mark bool) error {
 	if r.ChangesRows() {
 		return nil
 	}
+	return unknownKind(r)
+}
+
+func unknownKind(r record.Record) error {
 	return fmt.Errorf("this Apogee does not know records of kind %d; run a newer release", r.Kind())
+}
+
+func outOfSequence(r record.Record, next int64) error {
+	return fmt.Errorf("found log offset %d where %d belongs", r.LogOffset(), next)
 }
 
 func (x *Index) addMessage(r record.Record, at uint32) error {
@@ -158,15 +157,16 @@ func (x *Index) addMessage(r record.Record, at uint32) error {
 		return err
 	}
 	q := x.queues.At(m.Queue)
-	if m.QueueOffset != q.end {
-		return fmt.Errorf("found offset %d of queue %v where %d belongs", m.QueueOffset, m.Queue, q.end)
+	if m.QueueOffset < q.end && !m.Queue.IsHeld() { // it is higher where retention took what came before
+		return outOfPlace(&m, q.end)
 	}
 	if q.part == nil || q.part.segment != x.active.segment {
-		q.part = x.active.addPart(m.Queue, q.end)
+		q.part = x.active.partOf(&m)
 	}
-	x.active.addMessage(q.part, &m, at)
-	x.latest = max(x.latest, m.StoreTime)
-	if q.end++; q.lastEntry != x.through {
+	if err := x.active.addMessage(q.part, &m, at, len(r)); err != nil {
+		return err
+	}
+	if q.end, x.latest = q.part.end, m.StoreTime; q.lastEntry != x.through {
 		q.lastEntry = x.through
 		x.arrived = append(x.arrived, m.Queue)
 	}
@@ -179,15 +179,18 @@ func (x *Index) Seal() error {
 		return err
 	}
 	x.mu.Lock()
-	r, sealed := x.active, x.sealed
-	r.header.LastEntry, r.header.NextLogOffset, r.header.MaxTime = x.through, x.next, x.latest
+	r := x.active
+	r.header.LastEntry, r.header.NextLogOffset = x.through, x.next
 	x.sealing, x.active = r, nil
 	x.mu.Unlock()
 
 	done := make(chan error, 1)
 	x.sealDone = done
 	go func() {
-		f, err := x.writeFile(r, sealed)
+		x.writing.Lock()
+		defer x.writing.Unlock()
+		f, sealed := &file{segment: r.segment}, x.sealedFiles()
+		err := x.writeFile(f, r, fileBefore(sealed, len(sealed)), nil)
 		if err == nil {
 			x.mu.Lock()
 			x.sealed, x.sealing = append(slices.Clip(sealed), f), nil
@@ -197,6 +200,19 @@ func (x *Index) Seal() error {
 		done <- err
 	}()
 	return nil
+}
+
+func (x *Index) sealedFiles() []*file {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.sealed
+}
+
+func fileBefore(files []*file, i int) *file {
+	if i == 0 {
+		return nil
+	}
+	return files[i-1]
 }
 
 func (x *Index) awaitSeal() (err error) {

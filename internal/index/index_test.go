@@ -15,7 +15,12 @@ import (
 // Reads, seals and rebuilds are checked against a model in package store.
 
 func open(t *testing.T) *Index {
-	x, err := Open(vfs.NewMem(), "index", []uint64{1}, slog.New(slog.DiscardHandler))
+	fs := vfs.NewMem()
+	log, err := commitlog.Open(commitlog.Options{FS: fs, Dir: "log"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	x, err := Open(fs, "index", log, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +39,7 @@ func TestRecordsOutOfPlaceAreRefused(t *testing.T) {
 	unknown[7] = 99
 	for says, data := range map[string][]byte{
 		"log offset 2 where 1 belongs": messageAt(2, 0, ""),
-		"offset 1 of queue":            messageAt(1, 1, ""),
+		"offset -1 of queue":           messageAt(1, -1, ""),
 		"run a newer release":          unknown,
 		"the record is invalid":        messageAt(1, 0, "")[:20],
 	} {
@@ -49,7 +54,7 @@ func TestManyKeysCrowdARun(t *testing.T) {
 	const keys = 16_000
 	x, want := open(t), int64(crowdedBytes/(keys*pairBytes))
 	for i := range want + 1 {
-		added, err := x.Add(uint64(i+1), commitlog.Place{Segment: 1}, messageAt(i+1, i, strings.Repeat("k ", keys)))
+		added, err := x.Add(uint64(i+1), commitlog.Place{Segment: 1, Offset: 64}, messageAt(i+1, i, strings.Repeat("k ", keys)))
 		if err != nil || added.Crowded != (i == want) {
 			t.Fatalf("message %d: crowded %t (%v), want it first at %d", i, added.Crowded, err, want)
 		}

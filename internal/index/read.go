@@ -6,14 +6,22 @@ import (
 	"sort"
 
 	"github.com/apogee/apogee/internal/commitlog"
+	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/message"
 )
 
-// End returns the offset that a queue's next message will have.
-func (x *Index) End(q message.QueueID) int64 {
+// Bounds returns the offset of a queue's oldest message, and that which its next will have.
+func (x *Index) Bounds(q message.QueueID) (first, end int64) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.queues.Get(q).end
+	state := x.queues.Get(q)
+	return state.first, state.end
+}
+
+// End returns the offset that a queue's next message will have.
+func (x *Index) End(q message.QueueID) int64 {
+	_, end := x.Bounds(q)
+	return end
 }
 
 // NextLogOffset returns the log offset that the next record will have.
@@ -23,7 +31,7 @@ func (x *Index) NextLogOffset() int64 {
 	return x.next
 }
 
-// LatestTime returns the greatest store time of any message, or 0.
+// LatestTime returns the store time of the last message, or 0.
 func (x *Index) LatestTime() int64 {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
@@ -55,13 +63,14 @@ func (x *Index) Examine(q message.QueueID, from, until int64, tags []uint32, hit
 			if !wanted {
 				_, wanted = slices.BinarySearch(tags, entries.value(i))
 			}
-			if wanted {
+			if wanted && entries.position(i) != 0 {
 				s.Hits = append(s.Hits, Hit{s.Next, entries.position(i)})
 			}
 		}
 	}
 	x.mu.RLock()
-	sealed, inMemory := x.sealed, from >= x.queues.Get(q).end
+	sealed, afterFiles := x.sealed, x.queues.Get(q).end
+	inMemory := from >= afterFiles
 	for _, r := range [...]*run{x.active, x.sealing} {
 		if r == nil || inMemory {
 			continue
@@ -69,6 +78,8 @@ func (x *Index) Examine(q message.QueueID, from, until int64, tags []uint32, hit
 		if p := r.parts[q]; p != nil && p.first <= from {
 			s.Segment, s.Recent, inMemory = r.segment, true, true
 			examine(p.entries, p.first)
+		} else if p != nil {
+			afterFiles = p.first
 		}
 	}
 	x.mu.RUnlock()
@@ -76,33 +87,66 @@ func (x *Index) Examine(q message.QueueID, from, until int64, tags []uint32, hit
 		return s, nil
 	}
 	f, own, err := x.fileOfOffset(sealed, q, from)
-	if err != nil {
-		return s, err
+	switch {
+	case err != nil:
+	case f == nil: // retention or a repair has left a hole
+		s.Next = min(afterFiles, until)
+	case from < own.First:
+		if err = x.checkFollows(sealed, slices.Index(sealed, f)); err == nil {
+			s.Next = min(own.First, until)
+		}
+	default:
+		s.Segment = f.segment
+		err = x.readSection(f, entriesSection, func(_ *fileHeader, entries []byte) {
+			s.Hits, s.Next = hits[:0], from
+			examine(own.entries(entries), own.First)
+		})
 	}
-	s.Segment = f.segment
-	err = x.readSection(f, entriesSection, func(_ *fileHeader, entries []byte) {
-		examine(entries[own.start*pairBytes:][:(own.end-own.first)*pairBytes], own.first)
-	})
 	return s, err
 }
 
-func (x *Index) fileOfOffset(files []*file, q message.QueueID, offset int64) (*file, span, error) {
+// fileOfOffset returns the first file by whose end a queue had grown past an offset, or nil.
+func (x *Index) fileOfOffset(files []*file, q message.QueueID, offset int64) (found *file, share Share, err error) {
 	for len(files) > 0 {
-		var own span
 		middle := len(files) / 2
-		err := x.readSection(files[middle], directorySection, func(_ *fileHeader, d []byte) { own = directory(d).find(q) })
+		own, err := x.shareIn(files[middle], q)
 		switch {
 		case err != nil:
 			return nil, own, err
-		case offset < own.first:
-			files = files[:middle]
-		case offset >= own.end:
+		case offset >= own.End:
 			files = files[middle+1:]
-		default:
+		case offset >= own.First:
 			return files[middle], own, nil
+		default:
+			found, share, files = files[middle], own, files[:middle]
 		}
 	}
-	return nil, span{}, fmt.Errorf("no index file has offset %d of queue %v", offset, q)
+	return found, share, nil
+}
+
+// checkFollows makes sure that no file has gone missing before the given one.
+func (x *Index) checkFollows(files []*file, i int) error {
+	if i == 0 {
+		return nil // the log checks its own start
+	}
+	before, err := x.headerOf(files[i-1])
+	if err != nil {
+		return err
+	}
+	h, err := x.headerOf(files[i])
+	if err == nil && h.FirstLogOffset != before.NextLogOffset {
+		err = x.missingBefore(h.Segment)
+	}
+	return err
+}
+
+func (x *Index) missingBefore(segment uint64) error {
+	return &disk.DamageError{Path: x.log.Path(segment), Reason: "the file before it is missing; put it back"}
+}
+
+func (x *Index) shareIn(f *file, q message.QueueID) (own Share, err error) {
+	err = x.readSection(f, directorySection, func(_ *fileHeader, d []byte) { own = directory(d).find(q) })
+	return own, err
 }
 
 // FindKey visits, newest first, the messages that may have the key and may have been stored
@@ -164,20 +208,23 @@ func bucket(keys pairs, number uint32) pairs {
 // Near returns the place of the record with the given log offset, or of one shortly before it in
 // the same entry. ok is false if the log has no such offset.
 func (x *Index) Near(logOffset int64) (place commitlog.Place, ok bool, err error) {
+	found := false // its file
 	search := func(h *fileHeader, marks []byte) {
-		relative := uint32(logOffset - h.FirstLogOffset)
-		after := sort.Search(pairs(marks).len(), func(i int) bool { return pairs(marks).value(i) > relative })
-		place, ok = commitlog.Place{Segment: h.Segment, Offset: pairs(marks).position(after - 1)}, true
+		relative, m := logOffset-h.MarkBase, pairs(marks)
+		i := sort.Search(m.len(), func(i int) bool { return int64(m.value(i)) > relative }) - 1
+		if found = true; i >= 0 && (h.Segment&disk.Kept == 0 || int64(m.value(i)) == relative) {
+			place, ok = commitlog.Place{Segment: h.Segment, Offset: m.position(i)}, true
+		}
 	}
 	x.mu.RLock()
 	files, exists := x.sealed, 0 < logOffset && logOffset < x.next
 	for _, r := range [...]*run{x.active, x.sealing} {
-		if exists && !ok && r != nil && r.header.FirstLogOffset <= logOffset {
+		if exists && !found && r != nil && r.header.FirstLogOffset <= logOffset {
 			search(&r.header, r.marks)
 		}
 	}
 	x.mu.RUnlock()
-	for exists && !ok && len(files) > 0 && err == nil {
+	for exists && !found && len(files) > 0 && err == nil {
 		var h *fileHeader
 		middle := len(files) / 2
 		switch h, err = x.headerOf(files[middle]); {
@@ -189,6 +236,9 @@ func (x *Index) Near(logOffset int64) (place commitlog.Place, ok bool, err error
 		default:
 			err = x.readSection(files[middle], marksSection, search)
 		}
+	}
+	if exists && !found && err == nil {
+		err = &disk.DamageError{Path: x.log.Dir(), Reason: fmt.Sprintf("the file with log offset %d is missing; put it back", logOffset)}
 	}
 	return place, ok, err
 }

@@ -2,11 +2,13 @@ package index
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/message"
 )
 
@@ -15,11 +17,14 @@ const (
 	crowdedBytes = 6 << 20
 	// markInterval is how many records a look-up by log offset may have to step over.
 	markInterval = 32
+	// maxGap bounds the messages in a row that a kept file may lack.
+	maxGap = 1 << 24
 )
 
 // Pairs are the index's tables, the same in memory and in a file. Each pair is a value and the
 // position of a record in its segment, 4 bytes each. The value is a tag's hash for a queue's
-// entries, a key's hash for keys, and for marks a log offset less the segment's first.
+// entries, a key's hash for keys, for marks a log offset less the header's MarkBase, and for times
+// the epoch second of the first message in each. An entry with position 0 stands for a lost message.
 type pairs []byte
 
 const pairBytes = 8
@@ -41,38 +46,58 @@ func keyHash(topic message.TopicID, key []byte) uint32 {
 
 // A run is the index of one segment, in memory.
 type run struct {
-	segment uint64
-	header  fileHeader
-	parts   map[message.QueueID]*part
-	keys    *buffer.Buffer // pairs, in log order
-	marks   pairs
-	dropped map[message.TopicID]bool
-	entries int
+	segment      uint64
+	header       fileHeader
+	parts        map[message.QueueID]*part
+	keys         *buffer.Buffer // pairs, in log order
+	marks, times pairs
+	lastSecond   int64
+	nextPosition uint32 // just past the start of the last message
+	dropped      map[message.TopicID]bool
+	entries      int
 }
 
 // A part is one queue's share of a run.
 type part struct {
 	segment uint64
 	first   int64 // queue offset
-	entries pairs
+	end     int64
+	bytes   uint32
+	entries pairs // of a hidden queue that has been rewritten, in order but not by offset
 }
 
 func newRun(segment uint64, firstLogOffset int64) *run {
 	return &run{
 		segment: segment,
-		header:  fileHeader{Segment: segment, FirstLogOffset: firstLogOffset, MinTime: math.MaxInt64},
+		header:  fileHeader{Segment: segment, FirstLogOffset: firstLogOffset, MarkBase: firstLogOffset, MinTime: math.MaxInt64},
 		parts:   map[message.QueueID]*part{},
 		keys:    buffer.Get(0),
 		dropped: map[message.TopicID]bool{},
 	}
 }
 
-func (r *run) addPart(q message.QueueID, first int64) *part {
-	r.parts[q] = &part{segment: r.segment, first: first}
-	return r.parts[q]
+func (r *run) partOf(m *message.Stored) *part {
+	if r.parts[m.Queue] == nil {
+		r.parts[m.Queue] = &part{segment: r.segment, first: m.QueueOffset, end: m.QueueOffset}
+	}
+	return r.parts[m.Queue]
 }
 
-func (r *run) addMessage(p *part, m *message.Stored, at uint32) {
+func outOfPlace(m *message.Stored, end int64) error {
+	return fmt.Errorf("found offset %d of queue %v where %d belongs", m.QueueOffset, m.Queue, end)
+}
+
+func (r *run) addMessage(p *part, m *message.Stored, at uint32, size int) error {
+	if gap := m.QueueOffset - p.end; gap != 0 && !m.Queue.IsHeld() {
+		if gap < 0 || gap > maxGap || r.segment&disk.Kept == 0 {
+			return outOfPlace(m, p.end)
+		}
+		p.entries, r.entries = append(p.entries, make([]byte, gap*pairBytes)...), r.entries+int(gap)
+	}
+	p.end, p.bytes = max(p.end, m.QueueOffset)+1, p.bytes+uint32(size)
+	if second := m.StoreTime / 1000; second > r.lastSecond {
+		r.times, r.lastSecond = appendPair(r.times, uint32(second), at), second
+	}
 	labels := m.Properties.Labels()
 	p.entries = appendPair(p.entries, TagHash(labels.Tag), at)
 	r.entries++
@@ -83,6 +108,8 @@ func (r *run) addMessage(p *part, m *message.Stored, at uint32) {
 		r.addKey(m.Queue.Topic, key, at)
 	}
 	r.header.MinTime, r.header.MaxTime = min(r.header.MinTime, m.StoreTime), max(r.header.MaxTime, m.StoreTime)
+	r.header.Latest, r.nextPosition = m.StoreTime, at+1
+	return nil
 }
 
 func (r *run) addKey(topic message.TopicID, key []byte, at uint32) {
@@ -91,7 +118,12 @@ func (r *run) addKey(topic message.TopicID, key []byte, at uint32) {
 }
 
 func (r *run) addMark(logOffset int64, at uint32) {
-	r.marks = appendPair(r.marks, uint32(logOffset-r.header.FirstLogOffset), at)
+	r.marks = appendPair(r.marks, uint32(logOffset-r.header.MarkBase), at)
+}
+
+// share is a queue's span in the run.
+func (p *part) share() Share {
+	return Share{First: p.end - int64(p.entries.len()), End: p.end, Bytes: int64(p.bytes)}
 }
 
 func (r *run) crowded() bool {

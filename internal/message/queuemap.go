@@ -1,6 +1,10 @@
 package message
 
-import "math/bits"
+import (
+	"maps"
+	"math/bits"
+	"slices"
+)
 
 // MaxQueues bounds the queues of one topic.
 const MaxQueues = 8192
@@ -32,6 +36,12 @@ func (m *QueueMap[T]) At(q QueueID) *T {
 	}
 	return &values[q.slot()]
 }
+
+// Topics returns the topics that have values, in no order.
+func (m *QueueMap[T]) Topics() []TopicID { return slices.Collect(maps.Keys(m.topics)) }
+
+// Numbers returns how many queue numbers of a topic may have values.
+func (m *QueueMap[T]) Numbers(topic TopicID) int { return (len(m.topics[topic]) + 1) / 2 }
 
 // Drop removes the values of a topic's queues.
 func (m *QueueMap[T]) Drop(topic TopicID) { delete(m.topics, topic) }

@@ -117,6 +117,8 @@ func (s *storage) entry(index uint64) (*raftpb.Entry, error) {
 func (s *storage) Term(index uint64) (uint64, error) {
 	if index > s.log.LastIndex() {
 		return 0, raft.ErrUnavailable
+	} else if index+1 < s.log.FirstIndex() {
+		return 0, raft.ErrCompacted
 	}
 	term, err := s.log.Term(index)
 	if err != nil {
@@ -125,10 +127,10 @@ func (s *storage) Term(index uint64) (uint64, error) {
 	return term, nil
 }
 
-func (s *storage) FirstIndex() (uint64, error) { return 1, nil }
+func (s *storage) FirstIndex() (uint64, error) { return s.log.FirstIndex(), nil }
 func (s *storage) LastIndex() (uint64, error)  { return s.log.LastIndex(), nil }
 
-// Snapshot is never asked for while the log is whole.
+// Snapshot is asked for only on behalf of another member.
 func (s *storage) Snapshot() (*raftpb.Snapshot, error) {
 	return nil, raft.ErrSnapshotTemporarilyUnavailable
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/filter"
@@ -13,6 +14,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/repeat"
+	"github.com/apogee/apogee/internal/broker/retention"
 	"github.com/apogee/apogee/internal/broker/retry"
 	"github.com/apogee/apogee/internal/broker/send"
 	"github.com/apogee/apogee/internal/broker/timer"
@@ -71,6 +73,8 @@ func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, 
 		Growth: growths, Filters: filters, Clock: c.Clock,
 	}
 	s.store.OnArrival(pulls.Wake)
+	retainer := &retention.Service{Store: s.store, Topics: topics, Offsets: offsets, Queries: queries, Time: r.retention, Clock: c.Clock, Log: c.Log}
+	retainer.Prepare()
 
 	for _, start := range []func() error{s.store.Start, repeats.Start, topics.CreateSystemTopics, offsets.Start, growths.Start, locks.Start} {
 		if err := start(); err != nil {
@@ -78,6 +82,9 @@ func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, 
 		}
 	}
 	s.onStop(repeats.Close)
+	retainer.Start()
+	// It stops after those who may be waiting for it to make room.
+	s.stops = slices.Insert(s.stops, 0, retainer.Close)
 	timers.Start()
 	transactions.Start()
 

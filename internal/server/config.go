@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/apogee/apogee/internal/broker/timer"
+	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/store"
 )
@@ -27,6 +28,8 @@ type Config struct {
 	NamesrvPort, BrokerPort, GRPCPort, HTTPPort int
 	Flush                                       string
 	AutoCreateTopics                            bool
+	Retention                                   string // of topics that set none
+	MaxDisk                                     string // empty: what the volume has
 	DelayLevels                                 string
 	Cluster, BrokerName                         string
 
@@ -44,8 +47,8 @@ func DefaultConfig() Config {
 		DataDir: "./apogee-data", Host: "127.0.0.1",
 		NamesrvPort: 9876, BrokerPort: 10911, GRPCPort: 8081, HTTPPort: 9875,
 		Flush: "sync", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
-		DelayLevels: timer.DefaultLevels,
-		FS:          vfs.Default, Clock: clock.Real, Log: slog.Default(), Listen: net.Listen,
+		DelayLevels: timer.DefaultLevels, Retention: "72h",
+		FS: vfs.Default, Clock: clock.Real, Log: slog.Default(), Listen: net.Listen,
 	}
 }
 
@@ -57,6 +60,8 @@ var validName = regexp.MustCompile(`^[\pL\pN_.%|@-]{1,100}$`)
 // resolved is a Config after checking.
 type resolved struct {
 	stage          store.Stage
+	retention      time.Duration
+	maxDisk        int64
 	levels         timer.Levels
 	listenIP       netip.Addr
 	advertisedHost string // empty: each connection's own IP
@@ -75,6 +80,16 @@ func (c *Config) resolve() (r resolved, err error) {
 	}
 	if r.levels, err = timer.ParseLevels(c.DelayLevels); err != nil {
 		return r, fmt.Errorf("--message-delay-level: %w", err)
+	}
+	if r.retention, err = topic.ParseRetention(c.Retention); err != nil {
+		return r, fmt.Errorf("--retention: %w", err)
+	}
+	if c.MaxDisk != "" {
+		if r.maxDisk, err = topic.ParseSize(c.MaxDisk); err != nil {
+			return r, fmt.Errorf("--max-disk: %w", err)
+		} else if r.maxDisk < store.MinBytes {
+			return r, fmt.Errorf("--max-disk is %d bytes; give a unit, and at least %dMiB", r.maxDisk, store.MinBytes>>20)
+		}
 	}
 	if c.DataDir == "" {
 		return r, fmt.Errorf("--data-dir is empty; name a directory, such as %s", DefaultConfig().DataDir)

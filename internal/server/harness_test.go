@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"io"
 	"log/slog"
 	"maps"
 	"testing"
@@ -60,10 +61,13 @@ func (b *broker) open() {
 	}
 }
 
-// stop hangs up first, since the server would wait a moment for that.
+// stop has each client hang up when the server does, which would otherwise wait a moment for that.
 func (b *broker) stop() {
 	for _, c := range b.clients {
-		_ = c.Socket.Close()
+		go func() {
+			_, _ = io.Copy(io.Discard, c.Socket)
+			_ = c.Socket.Close()
+		}()
 	}
 	b.clients = nil
 	b.shutDown()

@@ -42,7 +42,15 @@ type Server struct {
 }
 
 // Start returns once clients can be served. Close the server after use.
-func Start(c Config) (_ *Server, err error) {
+func Start(c Config) (*Server, error) {
+	s, err := start(c)
+	if errors.Is(err, store.ErrStateDamaged) { // it has been marked for rebuilding
+		return start(c)
+	}
+	return s, err
+}
+
+func start(c Config) (_ *Server, err error) {
 	r, err := c.resolve()
 	if err != nil {
 		return nil, err
@@ -64,7 +72,7 @@ func Start(c Config) (_ *Server, err error) {
 	s.serveHTTP(l.http, httpdoor.Handler(s.ready.Load), c.Log)
 	s.serveHTTP(l.grpc, grpcdoor.Handler(), c.Log)
 
-	if s.store, err = store.Open(store.Options{FS: c.FS, Dir: c.DataDir, Clock: c.Clock, Log: c.Log, SegmentBytes: c.SegmentBytes}); err != nil {
+	if s.store, err = store.Open(store.Options{FS: c.FS, Dir: c.DataDir, Clock: c.Clock, Log: c.Log, SegmentBytes: c.SegmentBytes, MaxBytes: r.maxDisk}); err != nil {
 		s.store = nil // it has closed itself
 		return nil, err
 	}
@@ -120,6 +128,9 @@ func (s *Server) Failed() <-chan struct{} { return s.store.Stopped() }
 // Close answers the requests that have been taken, and stops.
 func (s *Server) Close() error {
 	s.ready.Store(false)
+	if s.store != nil {
+		s.store.StopWaiting()
+	}
 	for _, stop := range slices.Backward(s.stops) {
 		stop()
 	}

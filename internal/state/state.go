@@ -10,7 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strings"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -29,19 +31,29 @@ var (
 	membersKey = []byte("\x00members")
 )
 
+// ErrDamaged means that the rows cannot be read. They are derived, so nothing is lost.
+var ErrDamaged = errors.New("the derived rows are damaged, and the next start rebuilds them from the log")
+
+// damagedMark is a file that tells the next start so.
+const damagedMark = "damaged"
+
 // A DB is the rows. One goroutine changes them; any may read.
 type DB struct {
 	db    *pebble.DB
 	batch *pebble.Batch
+	fs    vfs.FS
 	dir   string
 }
 
 // Open opens the rows in dir, or starts with none.
 func Open(fs vfs.FS, dir string, log *slog.Logger) (*DB, error) {
+	if _, err := fs.Stat(fs.PathJoin(dir, damagedMark)); err == nil {
+		return nil, fmt.Errorf("%s: %w", dir, ErrDamaged)
+	}
 	if err := disk.MakeDir(fs, dir); err != nil {
 		return nil, err
 	}
-	s := &DB{dir: dir}
+	s := &DB{fs: fs, dir: dir}
 	var err error
 	s.db, err = pebble.Open(dir, &pebble.Options{
 		FS: markersLast{fs}, Logger: logger{log}, DisableWAL: true,
@@ -75,7 +87,14 @@ func (s *DB) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w; if that directory is damaged, remove it while Apogee is stopped, and it is rebuilt from the log", s.dir, err)
+	if disk.IsFull(err) || errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return fmt.Errorf("%s: %w", s.dir, err)
+	}
+	// Pebble has many ways to say so, and taking another failure for damage costs only time.
+	if mark, err := s.fs.Create(s.fs.PathJoin(s.dir, damagedMark), vfs.WriteCategoryUnspecified); err == nil {
+		_ = mark.Close()
+	}
+	return fmt.Errorf("%s: %w: %w", s.dir, ErrDamaged, err)
 }
 
 // Checkpoint returns the last entry that the rows reflect, and the membership as of then.
@@ -118,6 +137,18 @@ func (s *DB) Scan(prefix, from []byte, visit func(key, value []byte) bool) error
 	return s.explain(it.Close())
 }
 
+// Dump visits every row, and the membership, as they stood after the entry returned.
+func (s *DB) Dump(visit func(key, value []byte) bool) (applied uint64, err error) {
+	err = s.Scan(nil, nil, func(key, value []byte) bool {
+		if bytes.Equal(key, appliedKey) && len(value) == 8 {
+			applied = binary.LittleEndian.Uint64(value)
+			return true
+		}
+		return visit(key, value)
+	})
+	return applied, err
+}
+
 // successor returns the least key above all that start with prefix, or nil if there is none.
 func successor(prefix []byte) []byte {
 	for end := len(prefix); end > 0; end-- {
@@ -143,6 +174,9 @@ func (s *DB) StageDeleteRange(from, until []byte) { _ = s.batch.DeleteRange(from
 
 // StageMembers adds the group's membership to the next Commit.
 func (s *DB) StageMembers(members []byte) { s.Stage(membersKey, members) }
+
+// StagedBytes returns the size of the next Commit.
+func (s *DB) StagedBytes() int { return s.batch.Len() }
 
 // Commit shows readers the staged changes, as the state after an entry. It does not sync.
 func (s *DB) Commit(applied uint64) error {

@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/apogee/apogee/internal/commitlog"
+	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/index"
 	"github.com/apogee/apogee/internal/message"
 )
@@ -82,9 +83,12 @@ func (s *Store) awaited(segment uint64) bool {
 	if s.cache.cursors == nil {
 		return false
 	}
+	defer s.readers.enter().RUnlock()
 	var hits [1]index.Hit
 	for q, next := range s.cache.cursors {
-		if stretch, err := s.index.Examine(q, next, next+1, nil, hits[:0]); err != nil || len(stretch.Hits) > 0 && stretch.Segment <= segment {
+		first, _ := s.Bounds(q)
+		next = max(next, first)
+		if stretch, err := s.index.Examine(q, next, next+1, nil, hits[:0]); err != nil || len(stretch.Hits) > 0 && (stretch.Segment&disk.Kept != 0 || stretch.Segment <= segment) {
 			return true
 		}
 	}

@@ -234,7 +234,9 @@ func TestFailureAtEveryOperationThenAPowerCut(t *testing.T) {
 			return
 		}
 		t.Run(fmt.Sprintf("operation %d on %s", failed.Kind, failed.Path), func(t *testing.T) {
-			wantError(t, err, errDisk.Error())
+			if err != nil || failed.Path != "data" { // Pebble syncs that too, and the rows are then rebuilt
+				wantError(t, err, errDisk.Error())
+			}
 			var early []*vfs.MemFS
 			s := start(t, options(hooked(fs, func(op errorfs.Op) error {
 				if op.Path == "data/identity.tmp" && op.Kind == errorfs.OpRename {

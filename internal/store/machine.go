@@ -1,7 +1,9 @@
 package store
 
 import (
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/message"
@@ -13,6 +15,10 @@ import (
 type machine Store
 
 func (m *machine) Lead() {
+	// The rows say which entry they reflect only as of their last change, and a snapshot goes by that.
+	if err := m.state.Commit(m.applied); err != nil {
+		m.damage.Store(&err)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.tx = Tx{
@@ -24,6 +30,15 @@ func (m *machine) Lead() {
 }
 
 func (m *machine) Proposal(syncing bool) ([]byte, error) {
+	if damage := m.damage.Load(); damage != nil {
+		return nil, *damage
+	}
+	data, err := m.takeOpen(syncing)
+	(*Store)(m).spend(len(data))
+	return data, err
+}
+
+func (m *machine) takeOpen(syncing bool) ([]byte, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	tx, full := &m.tx, m.tx.open
@@ -66,7 +81,9 @@ func (m *machine) Apply(c replica.Committed) error {
 	if err := m.applyRows(c, added.Rows); err != nil {
 		return err
 	}
-	m.applied = c.Index
+	if m.applied = c.Index; m.tx.open == nil {
+		m.replay.report(m.options.Log, c.Index, m.log.LastIndex())
+	}
 	m.cache.applied(c.Place)
 	if added.Crowded {
 		m.log.RollSoon(c.Place.Segment)
@@ -154,4 +171,18 @@ func (m *machine) StepDown(cause error) {
 	}
 	m.cause = cause
 	close(m.stopped)
+}
+
+// A progress tells the operator that a long replay is moving.
+type progress struct{ last time.Time }
+
+const progressInterval = 2 * time.Second
+
+func (p *progress) report(log *slog.Logger, done, all uint64) {
+	if now := time.Now(); p.last.IsZero() {
+		p.last = now
+	} else if now.Sub(p.last) >= progressInterval {
+		log.Info("replaying the log", "entry", done, "of", all)
+		p.last = now
+	}
 }

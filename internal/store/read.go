@@ -24,8 +24,10 @@ type Visitor func(*message.Stored) bool
 func TagHash(tag string) uint32 { return index.TagHash([]byte(tag)) }
 
 // Bounds returns the offset of a queue's oldest message, and that which its next will have.
-// Nothing removes messages from a queue, so the first is 0.
-func (s *Store) Bounds(q message.QueueID) (first, end int64) { return 0, s.index.End(q) }
+func (s *Store) Bounds(q message.QueueID) (first, end int64) { return s.index.Bounds(q) }
+
+// LatestTime returns the store time of the last message, or 0.
+func (s *Store) LatestTime() int64 { return s.index.LatestTime() }
 
 // A Range selects messages of a queue.
 type Range struct {
@@ -34,6 +36,7 @@ type Range struct {
 	// Tags, unless nil, are sorted hashes; messages with other tags are skipped unread.
 	// Hashes collide, so the visitor still checks.
 	Tags   []uint32
+	One    bool // the visitor wants only the first
 	NoWait bool // stop with ErrCold rather than wait for the disk
 }
 
@@ -44,8 +47,13 @@ func (s *Store) Read(r Range, visit Visitor) (next int64, err error) {
 		hits [32]index.Hit
 		m    message.Stored
 	)
+	room := hits[:0]
+	if r.One {
+		room = hits[:0:1]
+	}
+	defer s.readers.enter().RUnlock()
 	for next = r.From; next < r.Until; {
-		stretch, err := s.index.Examine(r.Queue, next, r.Until, r.Tags, hits[:0])
+		stretch, err := s.index.Examine(r.Queue, next, r.Until, r.Tags, room)
 		if err != nil || stretch.Next == next {
 			return next, err
 		}
@@ -140,8 +148,9 @@ func readMessage(v *disk.View, at int64, cold bool, m *message.Stored) error {
 // ReadAt shows visit the message with the given log offset.
 func (s *Store) ReadAt(logOffset int64, visit func(*message.Stored)) error {
 	notFound := func() error {
-		return refusal.NotFound.Errorf("no message has log offset %d; check that the id came from this broker", logOffset)
+		return refusal.NotFound.Errorf("no message has log offset %d; it has expired, or the id is not from this broker", logOffset)
 	}
+	defer s.readers.enter().RUnlock()
 	place, ok, err := s.index.Near(logOffset)
 	if err != nil {
 		return err
@@ -190,10 +199,12 @@ func (s *Store) Load(logOffset int64, m *message.Stored, storage *buffer.Buffer)
 // may have the key, among their keys or as their unique id. The visitor checks which.
 func (s *Store) FindKey(topic message.TopicID, key []byte, since, until int64, visit Visitor) (failure error) {
 	var m message.Stored
+	defer s.readers.enter().RUnlock()
 	err := s.index.FindKey(topic, key, since, until, func(place commitlog.Place) (more bool) {
 		failure = s.log.Views.Read(place.Segment, func(v *disk.View) error {
 			err := readMessage(v, int64(place.Offset), !v.Cached(int64(place.Offset)), &m)
-			more = err == nil && (m.Queue.Topic != topic || m.StoreTime < since || m.StoreTime > until || visit(&m))
+			first, _ := s.Bounds(m.Queue)
+			more = err == nil && (m.Queue.Topic != topic || m.QueueOffset < first || m.StoreTime < since || m.StoreTime > until || visit(&m))
 			return err
 		})
 		return more && failure == nil
@@ -201,10 +212,11 @@ func (s *Store) FindKey(topic message.TopicID, key []byte, since, until int64, v
 	return errors.Join(err, failure)
 }
 
-// TimeAt returns the store time of a queue's message, or 0 if it has none at that offset.
+// TimeAt returns the store time of a queue's message, or of the next if that was lost,
+// or 0 if it has none there.
 func (s *Store) TimeAt(q message.QueueID, offset int64) (storeTime int64, err error) {
-	if first, _ := s.Bounds(q); offset >= first {
-		_, err = s.Read(Range{Queue: q, From: offset, Until: offset + 1}, func(m *message.Stored) bool {
+	if first, end := s.Bounds(q); offset >= first {
+		_, err = s.Read(Range{Queue: q, From: offset, Until: end, One: true}, func(m *message.Stored) bool {
 			storeTime = m.StoreTime
 			return false
 		})

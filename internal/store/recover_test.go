@@ -73,30 +73,23 @@ func TestDerivedDirectoriesAreRebuilt(t *testing.T) {
 	}
 }
 
-func TestHarmedIndexFileIsRebuiltOrNamed(t *testing.T) {
+func TestHarmedIndexFileIsRebuilt(t *testing.T) {
 	m, copyDisk := stopped(t)
 	for _, path := range list(t, copyDisk(), "data/index") {
 		harm(t, copyDisk, path, func(how string, fs vfs.FS) {
-			err := m.reopen(fs)
-			if err != nil && !strings.HasPrefix(how, "deleting") && strings.Contains(err.Error(), path) {
-				wantError(t, err, "remove that file")
-				must(t, fs.Remove(path))
-				err = m.reopen(fs)
-			}
-			if err != nil {
+			if err := m.reopen(fs); err != nil {
 				t.Errorf("after %s: %v", how, err)
 			}
 		})
 	}
 }
 
-func TestHarmedStateFileIsRebuiltOrNamed(t *testing.T) {
+func TestHarmedStateFileIsRebuilt(t *testing.T) {
 	m, copyDisk := stopped(t)
 	for _, path := range list(t, copyDisk(), "data/state") {
 		harm(t, copyDisk, path, func(how string, fs vfs.FS) {
 			err := m.reopen(fs)
-			if err != nil && strings.Contains(err.Error(), "remove it while Apogee is stopped") {
-				must(t, fs.RemoveAll("data/state"))
+			if errors.Is(err, ErrStateDamaged) { // found only when it was read
 				err = m.reopen(fs)
 			}
 			if err != nil {
@@ -141,7 +134,9 @@ func TestMissingFilesAreRefused(t *testing.T) {
 		{[]string{last, "data/index"}, "were on disk"},
 		{[]string{last, "data/state"}, "last segments are missing"},
 		{[]string{segments[0]}, "put it back"},
-		{[]string{segments[1]}, segments[0]},
+		{[]string{segments[1]}, segments[1]},
+		{[]string{segments[1], "data/index"}, segments[0]},
+		{[]string{segments[1], "data/index/" + strings.Replace(segments[1], ".log", ".index", 1)[len("data/log/"):]}, "put it back"},
 		{[]string{"data/log", "data/index"}, "data/log is empty"},
 		{[]string{"data/log", "data/index", "data/state"}, "the log is empty"},
 		{[]string{"data/identity"}, "data/identity is missing"},

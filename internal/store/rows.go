@@ -3,9 +3,11 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"github.com/apogee/apogee/internal/record"
+	"github.com/apogee/apogee/internal/state"
 )
 
 // A Table is a set of rows that one feature of the broker owns, and whose layout it describes.
@@ -25,6 +27,7 @@ const (
 	Growths   Table = 10
 	Resets    Table = 11
 	CleanStop Table = 12
+	firsts    Table = 13 // see trim.go
 )
 
 // purgeRows bounds one transaction of a Purge.
@@ -113,12 +116,23 @@ func (tx *Tx) AddCount(table Table, n int) {
 }
 
 // Get returns a committed row's value, or nil.
-func (s *Store) Get(table Table, key []byte) ([]byte, error) { return s.state.Get(table.key(key)) }
+func (s *Store) Get(table Table, key []byte) ([]byte, error) {
+	value, err := s.state.Get(table.key(key))
+	return value, s.stopIfDamaged(err)
+}
+
+// stopIfDamaged stops the store, so that its next start can rebuild the rows.
+func (s *Store) stopIfDamaged(err error) error {
+	if errors.Is(err, state.ErrDamaged) && s.damage.CompareAndSwap(nil, &err) && s.replica != nil {
+		s.replica.Wake()
+	}
+	return err
+}
 
 // Scan visits in order the committed rows whose keys start with prefix and are not below from,
 // until visit returns false. The slices are valid only during the visit.
 func (s *Store) Scan(table Table, prefix, from []byte, visit func(key, value []byte) bool) error {
-	return s.state.Scan(table.key(prefix), table.key(from), func(key, value []byte) bool { return visit(key[1:], value) })
+	return s.stopIfDamaged(s.state.Scan(table.key(prefix), table.key(from), func(key, value []byte) bool { return visit(key[1:], value) }))
 }
 
 // Purge deletes the committed rows whose keys start with prefix, some at a time.

@@ -5,13 +5,14 @@
 // The log records the outcome, and applying it takes no decision. Readers see only what is
 // committed. A data directory holds
 //
-//	log/       the commit log, which with identity is all that matters
+//	log/       the commit log and a snapshot of the rows, which with identity are all that matters
 //	identity   this copy's Raft id, term and vote
 //	index/     derived: a file per segment, to find messages
 //	state/     derived: the rows
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -46,7 +48,8 @@ type Options struct {
 	Dir          string
 	Clock        clock.Clock
 	Log          *slog.Logger
-	SegmentBytes int64 // 0 for the default
+	SegmentBytes int64 // 0 to suit the disk
+	MaxBytes     int64 // of the data directory; 0 for what the volume has
 }
 
 // A Store is an open data directory. Register observers, then Start it.
@@ -60,10 +63,18 @@ type Store struct {
 
 	// Owned by the replica's goroutine once started.
 	applied   uint64
+	replay    progress
 	observers [256]Observer
 	onArrival func([]message.QueueID)
 
-	cache cacheTrimmer
+	cache     cacheTrimmer
+	space     space
+	readers   readers
+	snapshots disk.Series
+	snapshot  uint64 // the entry of the one on disk, or 0
+	patient   vfs.FS // for what must not fail when the disk is full
+	closing   atomic.Bool
+	damage    atomic.Pointer[error] // found in the rows by a reader
 
 	started bool
 	leading chan struct{}
@@ -89,16 +100,28 @@ func Open(o Options) (_ *Store, err error) {
 	if s.lock, err = lockDir(o.FS, o.Dir); err != nil {
 		return nil, err
 	}
-	if s.log, err = commitlog.Open(commitlog.Options{FS: o.FS, Dir: s.path("log"), SegmentBytes: o.SegmentBytes}); err != nil {
-		return nil, err
+	s.openSpace()
+	s.readers.current.Store(new(sync.RWMutex))
+	s.snapshots = disk.Series{FS: o.FS, Dir: s.path("log"), Suffix: ".rows"}
+	segmentBytes := cmp.Or(o.SegmentBytes, s.Space().segmentBytes())
+	if s.log, err = commitlog.Open(commitlog.Options{FS: s.patient, Dir: s.path("log"), SegmentBytes: segmentBytes}); err != nil {
+		return nil, withRepair(err, o.Dir)
 	}
-	if s.index, err = index.Open(o.FS, s.path("index"), s.log.Segments(), o.Log); err != nil {
-		return nil, err
+	if s.index, err = index.Open(s.patient, s.path("index"), s.log, o.Log); err != nil {
+		return nil, withRepair(err, o.Dir)
 	}
-	if s.state, err = state.Open(o.FS, s.path("state"), o.Log); err != nil {
-		return nil, err
+	if err := s.openState(); err != nil {
+		return nil, withRepair(err, o.Dir)
 	}
-	return s, s.recover()
+	return s, withRepair(s.recover(), o.Dir)
+}
+
+// withRepair adds the cure to an error about damage.
+func withRepair(err error, dir string) error {
+	if _, damaged := errors.AsType[*disk.DamageError](err); damaged {
+		return fmt.Errorf("%w. To salvage all that can be saved, run: apogee check --data-dir %s --repair", err, dir)
+	}
+	return err
 }
 
 func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.options.Dir, name) }
@@ -139,8 +162,11 @@ func (s *Store) recover() (err error) {
 			return err
 		}
 	}
+	if err := s.Observe(firsts, s.observeFirst); err != nil {
+		return err
+	}
 	s.replica, err = replica.New(replica.Options{
-		Log: s.log, FS: s.options.FS, IdentityPath: s.path("identity"), Machine: (*machine)(s),
+		Log: s.log, FS: s.patient, IdentityPath: s.path("identity"), Machine: (*machine)(s),
 		Applied: s.applied, Members: members, Committed: committed,
 	})
 	return err
@@ -167,7 +193,7 @@ func (s *Store) Start() error {
 	case <-s.leading:
 		return nil
 	case <-s.stopped:
-		return s.cause
+		return withRepair(s.cause, s.options.Dir)
 	}
 }
 
@@ -177,6 +203,7 @@ func (s *Store) Stopped() <-chan struct{} { return s.stopped }
 // Close commits what is in flight, checkpoints, and returns any failure that stopped the store.
 // No read may be running or follow.
 func (s *Store) Close() (err error) {
+	s.StopWaiting()
 	if s.started {
 		_ = s.Update(func(tx *Tx) error { // if this fails, the cause below says why
 			tx.refusal = unavailable(replica.ErrClosed)
@@ -205,6 +232,10 @@ func (s *Store) finalCheckpoint() error {
 	if err != nil {
 		return err
 	}
+	return s.awaitFlush(flushed)
+}
+
+func (s *Store) awaitFlush(flushed <-chan struct{}) error {
 	select {
 	case <-flushed:
 		return nil

@@ -84,10 +84,24 @@ func (s *Store) Begin() (*Tx, error) {
 	return s.begin()
 }
 
-// BeginWhenRoom is Begin for messages: it waits while too many bytes are in flight.
-func (s *Store) BeginWhenRoom() (*Tx, error) {
+// BeginWhenRoom is Begin for messages that the broker copies, such as due timers. It waits while
+// too many bytes are in flight, and fails once the disk's reserve is half gone.
+func (s *Store) BeginWhenRoom() (*Tx, error) { return s.beginBelow(exhausted) }
+
+// BeginSend is BeginWhenRoom for producers' messages, which may not touch the reserve.
+func (s *Store) BeginSend() (*Tx, error) { return s.beginBelow(full) }
+
+func (s *Store) beginBelow(limit level) (*Tx, error) {
 	s.mu.Lock()
-	for s.tx.refusal == nil && s.tx.bytes+len(s.tx.open.data.B) >= maxBytesInFlight {
+	for s.tx.refusal == nil {
+		if s.space.level >= limit && s.space.verdict != nil {
+			defer s.mu.Unlock()
+			return nil, s.space.verdict
+		}
+		// Without a verdict, space is still being freed.
+		if s.space.level < limit && s.tx.bytes+len(s.tx.open.data.B) < s.space.inFlight {
+			break
+		}
 		s.hasRoom.Wait()
 	}
 	return s.begin()

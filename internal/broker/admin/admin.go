@@ -44,7 +44,7 @@ func (s *Service) DeleteTopic(name string) error {
 		return err
 	}
 	s.Pulls.WakeTopic(t)
-	if err = errors.Join(s.Offsets.Tidy(t.ID), s.Growth.Forget(t.ID)); everHeld { // these search every row
+	if err = errors.Join(s.Offsets.Tidy(t.ID), s.Growth.Forget(t.ID), s.Store.ForgetQueues(t.ID)); everHeld { // these search every row
 		err = errors.Join(err, s.Timers.Forget(t.ID), s.Transactions.Forget(t.ID))
 	}
 	return err

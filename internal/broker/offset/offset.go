@@ -37,15 +37,17 @@ const None = -1
 //
 // Numbers in keys are big-endian, so that they sort.
 type Book struct {
-	store      *store.Store
-	topics     *topic.Registry
-	groups     *group.Registry
-	members    *member.Registry
-	clock      clock.Clock
-	stopSweeps func()
+	store        *store.Store
+	topics       *topic.Registry
+	groups       *group.Registry
+	members      *member.Registry
+	clock        clock.Clock
+	stopSweeps   func()
+	latestStored int64 // as of the last sweep
 
 	mu       sync.Mutex // taken after the store's, never before
 	readings map[place]*Reading
+	rewound  map[message.QueueID]int64 // see Rewound
 	notes    map[cursor]int64
 	flushing clock.Timer // set while there are notes
 
@@ -107,6 +109,7 @@ func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, member
 // Close logs the notes that are waiting.
 func (b *Book) Close() {
 	b.stopSweeps()
+	b.touch(b.active(func(*Reading) bool { return true }), 0)
 	b.flush()
 }
 
@@ -169,7 +172,13 @@ func (b *Book) write(tx *store.Tx, c cursor, offset int64) error {
 			return err
 		}
 	}
+	if old == None || offset < old {
+		b.noteRewind(c.queue, offset)
+	}
 	if old != offset {
+		if old != None && !b.pulling(c, t) {
+			touchIn(tx, groupTopic{c.group, t.ID}, lastReadSlack)
+		}
 		tx.Put(store.Offsets, key, encodeOffset(offset))
 	}
 	return nil

@@ -100,7 +100,15 @@ func (b *Book) QueuesReadBy(m *member.Member, t *topic.Topic) (queues []int) {
 	return queues
 }
 
+func (b *Book) pulling(c cursor, t *topic.Topic) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := b.readings[place{c.group, t.Name, c.queue.Number()}]
+	return r != nil && r.client != nil
+}
+
 func (b *Book) sweep() {
+	b.noteReads()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	maps.DeleteFunc(b.readings, func(_ place, r *Reading) bool {

@@ -23,11 +23,13 @@ const (
 
 // A reader row records how a topic stood when a group first came to it:
 //
-//	its read queues (4) | whether it was young (1) | whether the group has ever locked it (1)
+//	its read queues (4) | whether it was young (1) | whether the group has ever locked it (1) |
+//	when it last read it (8), roughly
 type reader struct {
-	queues int
-	age    topicAge
-	locked byte
+	queues   int
+	age      topicAge
+	locked   byte
+	lastRead int64
 }
 
 type topicAge byte
@@ -39,14 +41,15 @@ const (
 )
 
 func (r reader) encode() []byte {
-	return append(binary.LittleEndian.AppendUint32(nil, uint32(r.queues)), byte(r.age), r.locked)
+	le := binary.LittleEndian
+	return le.AppendUint64(append(le.AppendUint32(nil, uint32(r.queues)), byte(r.age), r.locked), uint64(r.lastRead))
 }
 
 func decodeReader(row []byte) (r reader, ok bool) {
-	if len(row) != 6 {
+	if len(row) != 14 {
 		return r, false
 	}
-	return reader{int(binary.LittleEndian.Uint32(row)), topicAge(row[4]), row[5]}, true
+	return reader{int(binary.LittleEndian.Uint32(row)), topicAge(row[4]), row[5], int64(binary.LittleEndian.Uint64(row[6:]))}, true
 }
 
 func (b *Book) ensureReader(tx *store.Tx, group string, t *topic.Topic) (reader, error) {
@@ -56,7 +59,7 @@ func (b *Book) ensureReader(tx *store.Tx, group string, t *topic.Topic) (reader,
 		if err := b.groups.EnsureIn(tx, group); err != nil {
 			return r, err
 		}
-		r.queues = t.ReadQueues
+		r.queues, r.lastRead = t.ReadQueues, tx.Now()
 		tx.Put(store.Readers, key, r.encode())
 	}
 	return r, nil

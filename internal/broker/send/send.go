@@ -79,7 +79,7 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 	}
 	first := &r.Messages[0]
 	receipt.Topic, receipt.UniqueID, receipt.Due = t, append(receipt.UniqueID[:0], p.uniqueID...), 0
-	tx, err := s.Store.BeginWhenRoom()
+	tx, err := s.Store.BeginSend()
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 				waiter.Done(nil)
 				return nil
 			}
-			if tx, err = s.Store.BeginWhenRoom(); err != nil {
+			if tx, err = s.Store.BeginSend(); err != nil {
 				return err
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -46,7 +47,9 @@ func (s *Service) fireDue() (next int64) {
 			s.log.Error("cannot read the timers", "error", err)
 			return now + retryMillis
 		}
-		if len(r.messages) > 0 && !s.fire(&r) {
+		if fired, err := s.fire(&r); err != nil { // the disk is full
+			return now + retryMillis
+		} else if !fired {
 			return now
 		}
 		if s.cursor = r.next; r.nextDue > now {
@@ -66,7 +69,10 @@ func (s *Service) collect(r *round, now int64) error {
 			return false
 		}
 		var m message.Stored
-		if err := s.store.Load(k.logOffset, &m, r.storage); err != nil {
+		if err := s.store.Load(k.logOffset, &m, r.storage); refusal.KindOf(err) == refusal.NotFound {
+			// Its topic was deleted, it has just been recalled, or a repair lost it. Only the row is left to delete.
+			r.messages = append(r.messages, message.Stored{Message: message.Message{Due: k.due}, Position: message.Position{LogOffset: k.logOffset}})
+		} else if err != nil {
 			s.log.Error("cannot read a due message; it is kept, and tried again at the next start", "logOffset", k.logOffset, "error", err)
 			r.whole = false
 		} else {
@@ -78,15 +84,18 @@ func (s *Service) collect(r *round, now int64) error {
 }
 
 // fire delivers a round, unless its rows have changed since they were read.
-func (s *Service) fire(r *round) bool {
+func (s *Service) fire(r *round) (fired bool, err error) {
+	if len(r.messages) == 0 {
+		return true, nil
+	}
 	tx, err := s.store.BeginWhenRoom()
 	if err != nil {
-		return false
+		return false, err
 	}
 	defer tx.Commit(store.Committed, nil)
 	first, last := &r.messages[0], &r.messages[len(r.messages)-1]
 	if s.changedFrom <= last.Due {
-		return false
+		return false, nil
 	}
 	asRange := r.whole && len(r.messages) >= rangeTimers
 	if asRange {
@@ -102,5 +111,5 @@ func (s *Service) fire(r *round) bool {
 			s.Deliver(tx, t, m.Queue.Number(), &m.Message)
 		}
 	}
-	return true
+	return true, nil
 }

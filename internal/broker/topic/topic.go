@@ -57,7 +57,8 @@ var attributeValues = map[string][]string{
 	"message.type":          {"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"},
 	"queue.type":            {"SimpleCQ", "BatchCQ"}, // clients cannot tell them apart
 	"cleanup.policy":        {"DELETE"},
-	"reserve.time":          nil,
+	timeAttribute:           nil,
+	sizeAttribute:           nil,
 	"lite.topic.expiration": nil,
 }
 
@@ -73,6 +74,8 @@ func (c *Config) check() error {
 			return refusal.Invalid.Errorf("a topic has no attribute %q; use one of %v", name, slices.Sorted(maps.Keys(attributeValues)))
 		} else if values != nil && !slices.Contains(values, value) {
 			return refusal.Unsupported.Errorf("Apogee does not support %s=%s; use one of %v", name, value, values)
+		} else if err := checkRetention(name, value); err != nil {
+			return refusal.Invalid.Errorf("the attribute %s: %v", name, err)
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -158,7 +159,9 @@ func (s *Service) check(h *half, producer member.Client) (reached bool) {
 	defer storage.Release()
 	err := s.store.Load(h.logOffset, &m, storage)
 	t := s.topics.ByID(m.Queue.Topic)
-	if err != nil {
+	if refusal.KindOf(err) == refusal.NotFound { // it went with its topic, or a repair lost it
+		err = nil
+	} else if err != nil {
 		s.log.Error("cannot read a half message; it is kept", "logOffset", h.logOffset, "error", err)
 	} else if t != nil {
 		m.Properties = m.Properties.WithIfRoom(message.Checks, strconv.Itoa(int(checks)))
@@ -175,7 +178,7 @@ func (s *Service) check(h *half, producer member.Client) (reached bool) {
 	return true
 }
 
-func (s *Service) recordCheck(h *half, checks uint32, topicDeleted bool) {
+func (s *Service) recordCheck(h *half, checks uint32, gone bool) {
 	tx, err := s.store.Begin()
 	if err != nil {
 		return
@@ -186,7 +189,7 @@ func (s *Service) recordCheck(h *half, checks uint32, topicDeleted bool) {
 	switch {
 	case !undecided:
 		return
-	case topicDeleted:
+	case gone:
 		tx.Delete(store.Halves, key)
 		return
 	case checks == quickChecks:
