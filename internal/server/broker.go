@@ -44,7 +44,10 @@ func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, 
 		return nil, err
 	}
 	filters := new(filter.Compiler)
-	members := member.New(s.store, topics, groups, filters, c.Clock, c.Log)
+	members, err := member.Open(s.store, topics, groups, filters, c.Clock, c.Log)
+	if err != nil {
+		return nil, err
+	}
 	s.onStop(members.Close)
 	offsets, err := offset.Open(s.store, topics, groups, members, c.Clock)
 	if err != nil {
@@ -76,7 +79,7 @@ func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, 
 	retainer := &retention.Service{Store: s.store, Topics: topics, Offsets: offsets, Queries: queries, Time: r.retention, Clock: c.Clock, Log: c.Log}
 	retainer.Prepare()
 
-	for _, start := range []func() error{s.store.Start, repeats.Start, topics.CreateSystemTopics, offsets.Start, growths.Start, locks.Start} {
+	for _, start := range []func() error{s.store.Start, members.Start, repeats.Start, topics.CreateSystemTopics, offsets.Start, growths.Start, locks.Start} {
 		if err := start(); err != nil {
 			return nil, err
 		}

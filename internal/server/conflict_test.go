@@ -93,3 +93,20 @@ func TestSQL92(t *testing.T) {
 	bad := wire.ClientCheck{Subscription: wire.Subscription{Language: "SQL92", Expression: "amount != 5"}}
 	c.Call(wire.CheckClientConfig, nil, bad).Want(wire.SubscriptionInvalid, "column 8")
 }
+
+func TestAMixedGroupSkipsNothingWhileItsMembersReturnFromARestart(t *testing.T) {
+	b := start(t)
+	rivals(b)
+	for _, restart := range []func(){b.cutPower, func() { b.skip(0) }} {
+		restart()
+		first := b.dial()
+		first.heartbeat("a", pushConsumer("billing", "orders", "a"))
+		wantPull(t, first.pull("orders", 0, 0, asPushed), wire.Success, 1, "a")
+	}
+	b.clock.Advance(40 * time.Second) // the other never came
+	b.dial().send("orders", 2, "anything synced later").OK()
+	b.cutPower()
+	alone := b.dial()
+	alone.heartbeat("a", pushConsumer("billing", "orders", "a"))
+	wantPull(t, alone.pull("orders", 0, 0, asPushed), wire.Success, 4, "a a")
+}

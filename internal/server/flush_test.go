@@ -100,3 +100,15 @@ func TestAStopAnswersTheSendsThatItTook(t *testing.T) {
 	b.open()
 	wantBodies(t, b.dial().readAll("orders", 0), "last")
 }
+
+func TestAnEarlyReplyCanBeLookedUpAtOnce(t *testing.T) {
+	var disk slowDisk
+	c := start(t, disk.install).dial()
+	c.createTopic("orders", 1)
+	disk.Lock()
+	id := c.send("orders", 0, "early", "WAIT", "false").OK().Fields["msgId"]
+	view := c.Send(wire.ViewMessageByID, fields{"offset": logOffsetOf(t, id)}, nil)
+	c.settle()
+	disk.Unlock()
+	wantBodies(t, recordsOf(t, c.Await(view).OK()), "early")
+}

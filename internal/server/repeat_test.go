@@ -14,6 +14,10 @@ func TestARetryAfterALostReplyGetsTheFirstResult(t *testing.T) {
 	for name, loseReply := range map[string]func(*broker, *client){
 		"the connection closes": func(b *broker, c *client) { c.hangUp(b) },
 		"the power is cut":      func(b *broker, _ *client) { b.cutPower() },
+		"the connection closes, and the broker restarts": func(b *broker, c *client) {
+			c.hangUp(b)
+			b.skip(time.Second)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := start(t)

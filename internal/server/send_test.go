@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/server"
@@ -144,8 +145,10 @@ func TestAutoCreation(t *testing.T) {
 		want(t, name, route.Queues[0], wire.QueueData{BrokerName: "broker-a", Perm: 6, ReadQueues: got, WriteQueues: got})
 		want(t, "the address", route.Brokers[0].Addresses[0], b.Broker)
 	}
-	onALentRoute := with(sendFields("asked-2", 3), fields{"d": 2})
-	want(t, "the queue", b.dial().Call(wire.SendMessageV2, onALentRoute, "x").OK().Int("queueId"), 1)
+	// A producer may have borrowed a route with more queues, but not for long.
+	want(t, "the queue", b.dial().send("asked-2", 7, "x").OK().Int("queueId"), 1)
+	b.clock.Advance(65 * time.Second)
+	b.dial().send("asked-2", 7, "x").Want(wire.InvalidParameter, "no queue 7")
 }
 
 func TestWithoutAutoCreation(t *testing.T) {

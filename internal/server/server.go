@@ -90,6 +90,7 @@ func start(c Config) (_ *Server, err error) {
 	broker.Accept(l.vip)
 	names.Accept(l.namesrv)
 	s.onStop(func() {
+		door.Repeats.Draining()
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
 		var draining sync.WaitGroup

@@ -28,6 +28,7 @@ const (
 	Resets    Table = 11
 	CleanStop Table = 12
 	firsts    Table = 13 // see trim.go
+	Conflicts Table = 14
 )
 
 // purgeRows bounds one transaction of a Purge.

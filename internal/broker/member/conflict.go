@@ -5,7 +5,56 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/apogee/apogee/internal/store"
 )
+
+// returnTime is how long after a restart every member has had its turn to send a heartbeat.
+const returnTime = 35 * time.Second
+
+func (r *Registry) observeConflict(key, value []byte) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.noted[string(key)] = true; value == nil {
+		delete(r.noted, string(key))
+	}
+	return nil
+}
+
+func (r *Registry) returning(group string) bool {
+	return r.awaited[group] && r.clock.Now().Sub(r.started) < returnTime
+}
+
+// Returning reports whether a group's members wanted different things before a restart, and some
+// may have yet to come back. Until then, nothing that one filters out can be known to be unwanted.
+func (r *Registry) Returning(group string) bool {
+	return len(r.awaited) > 0 && r.returning(group) // awaited never changes
+}
+
+// forgetConflicts deletes the rows of groups that agree again. It is left to the sweep, so that
+// members who leave because the broker is stopping do not count.
+func (r *Registry) forgetConflicts() {
+	r.mu.RLock()
+	none := len(r.noted) == 0
+	r.mu.RUnlock()
+	if none {
+		return
+	}
+	tx, err := r.store.Begin()
+	if err != nil {
+		return
+	}
+	defer tx.Commit(store.Committed, nil)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for group := range r.noted {
+		if !r.mixed[group] && !r.returning(group) && !r.started.IsZero() {
+			tx.Delete(store.Conflicts, []byte(group))
+			delete(r.noted, group)
+		}
+	}
+}
 
 func (m *Member) wantsTheSame(other *Member) bool {
 	return maps.EqualFunc(m.Subscriptions, other.Subscriptions, func(a, b Subscription) bool { return a.Filter.Same(b.Filter) })
@@ -59,5 +108,5 @@ func (r *Registry) Rivals(m *Member, topic string) (rivals []*Member) {
 
 // AnyFilters reports whether any member that shares a group's queues wants only some of a topic.
 func (r *Registry) AnyFilters(group, topic string) bool {
-	return slices.ContainsFunc(r.Consumers(group), func(m *Member) bool { return !m.Broadcast && m.Subscriptions[topic].Filter != nil })
+	return r.Returning(group) || slices.ContainsFunc(r.Consumers(group), func(m *Member) bool { return !m.Broadcast && m.Subscriptions[topic].Filter != nil })
 }

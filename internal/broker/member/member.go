@@ -1,5 +1,5 @@
 // Package member knows who is online: the consumers and producers of each group, as their
-// heartbeats describe them. None of it is stored.
+// heartbeats describe them. Who they are is not stored.
 package member
 
 import (

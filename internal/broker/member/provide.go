@@ -21,10 +21,11 @@ const staysDeleted = time.Minute
 // during a rebalance, for use in the next.
 var reminders = []time.Duration{300 * time.Millisecond, 1500 * time.Millisecond}
 
-// needs are the groups and topics that a heartbeat implies and that do not exist.
+// needs are what a heartbeat implies and the log lacks.
 type needs struct {
-	groups []string
-	topics map[string]topic.Config
+	groups    []string
+	conflicts []string // groups to note as having one
+	topics    map[string]topic.Config
 }
 
 func (r *Registry) needsOf(members, before map[string]*Member) needs {
@@ -65,6 +66,12 @@ func (r *Registry) provider(n needs) func() error {
 	var steps []func(*store.Tx) error
 	for _, name := range n.groups {
 		steps = append(steps, func(tx *store.Tx) error { return r.groups.EnsureIn(tx, name) })
+	}
+	for _, name := range n.conflicts {
+		steps = append(steps, func(tx *store.Tx) error {
+			tx.Set(store.Conflicts, []byte(name), nil)
+			return nil
+		})
 	}
 	for name, config := range n.topics {
 		steps = append(steps, func(tx *store.Tx) error {

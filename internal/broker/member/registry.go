@@ -27,7 +27,8 @@ const (
 	maxClientIDBytes   = 1 << 10
 )
 
-// A Registry is the clients that are online. Close it after use.
+// A Registry is the clients that are online. Close it after use. It owns the table Conflicts:
+// an empty row for each group whose members want different things.
 type Registry struct {
 	store      *store.Store
 	topics     *topic.Registry
@@ -43,7 +44,10 @@ type Registry struct {
 	producers   multimap.Map[string, Client, Identity]
 	subscribers multimap.Map[string, *Member, struct{}] // by topic
 	byID        multimap.Map[string, Client, *presence]
-	mixed       map[string]bool      // groups whose members want different things
+	mixed       map[string]bool // groups whose members want different things
+	noted       map[string]bool // groups in the table Conflicts
+	awaited     map[string]bool // those that were there at the start
+	started     time.Time
 	deleted     map[string]time.Time // topics lately deleted
 }
 
@@ -54,15 +58,26 @@ type presence struct {
 	producerGroups []string
 }
 
-// New returns an empty registry, for a store that has not started.
-func New(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, c clock.Clock, log *slog.Logger) *Registry {
+// Open returns an empty registry, for a store that has not started.
+func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, c clock.Clock, log *slog.Logger) (*Registry, error) {
 	r := &Registry{
-		store: s, topics: topics, groups: groups, filters: filters, clock: c, log: log, mixed: map[string]bool{},
+		store: s, topics: topics, groups: groups, filters: filters, clock: c, log: log, mixed: map[string]bool{}, noted: map[string]bool{},
 		clients: map[Client]*presence{}, deleted: map[string]time.Time{},
+	}
+	if err := s.Observe(store.Conflicts, r.observeConflict); err != nil {
+		return nil, err
 	}
 	topics.Watch(r.topicChanged)
 	r.stopSweeps = clock.Every(c, sweepInterval, r.sweep)
-	return r
+	return r, nil
+}
+
+// Start is called once the store has started, before any client is served.
+func (r *Registry) Start() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.awaited, r.started = maps.Clone(r.noted), r.clock.Now()
+	return nil
 }
 
 // Close stops the registry's timer.
@@ -111,7 +126,9 @@ func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, 
 		}
 	}
 	for name, m := range members {
-		r.replace(p, name, m)
+		if r.replace(p, name, m); r.mixed[name] && !r.noted[name] {
+			needs.conflicts = append(needs.conflicts, name)
+		}
 	}
 	r.setProducerGroups(client, p, h.ProducerGroups, h.Identity)
 	return r.provider(needs), err
@@ -204,6 +221,7 @@ func (r *Registry) forget(client Client) {
 }
 
 func (r *Registry) sweep() {
+	r.forgetConflicts()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := r.clock.Now()

@@ -39,6 +39,9 @@ func (p *Pull) rivals() (rivals []rival) {
 		}
 		rivals = append(rivals, r)
 	}
+	if !p.broadcast && p.service.Members.Returning(p.group) {
+		rivals = append(rivals, rival{Member: &member.Member{}}) // one who may want anything, and reads no queue
+	}
 	return rivals
 }
 

@@ -31,8 +31,13 @@ type Service struct {
 // A Visitor is shown a message, which is valid only during the call.
 type Visitor func(*topic.Topic, *message.Stored)
 
+// catchUp waits for the messages that were acknowledged ahead of their sync. A store that has
+// stopped has none to come.
+func (s *Service) catchUp() { _ = s.Store.Update(func(*store.Tx) error { return nil }) }
+
 // ByLogOffset shows the message that an offset id names.
 func (s *Service) ByLogOffset(logOffset int64, visit Visitor) error {
+	s.catchUp()
 	var t *topic.Topic
 	err := s.Store.ReadAt(logOffset, func(m *message.Stored) {
 		if t = s.Topics.ByID(m.Queue.Topic); t != nil {
@@ -64,6 +69,7 @@ func (s *Service) ByKey(q KeyQuery, visit Visitor) error {
 		// Clients guess the range from the id, by their own clock and time zone.
 		q.Since, q.Until = 0, math.MaxInt64
 	}
+	s.catchUp()
 	count, skipped, err := s.findKey(t, q, visit)
 	if count == 0 && skipped && err == nil { // it may have been delivered just after the search began
 		count, _, err = s.findKey(t, q, visit)

@@ -60,7 +60,8 @@ type unanswered struct {
 }
 
 // A Tracker is what all connections have in doubt. The store's transaction guards it.
-// It owns the table CleanStop: one row, with an empty key → the log offset of the last clean stop (8).
+// It owns the table CleanStop: one row, with an empty key → the log offset of the last clean
+// stop (8) | its time (8) | each send then in doubt: fingerprint (8), log offset (8).
 type Tracker struct {
 	store *store.Store
 
@@ -70,6 +71,7 @@ type Tracker struct {
 
 	doubts, olderDoubts map[Fingerprint]int64 // log offsets
 	doubtsSince         int64
+	atStop              []byte // the doubts from before a stop closed the connections, encoded
 }
 
 // New returns the tracker of a store. Start it after the store and close it before.
@@ -165,8 +167,12 @@ func (t *Tracker) age(now int64) {
 func (t *Tracker) Start() error {
 	return t.store.Update(func(tx *store.Tx) error {
 		var cleanUntil, newest int64
-		if row := tx.Get(store.CleanStop, nil); len(row) == 8 {
-			cleanUntil = int64(binary.LittleEndian.Uint64(row))
+		if row := tx.Get(store.CleanStop, nil); len(row) >= 16 {
+			le := binary.LittleEndian
+			cleanUntil = int64(le.Uint64(row))
+			for sends := row[16:]; len(sends) >= 16 && tx.Now()-int64(le.Uint64(row[8:])) < doubtMillis; sends = sends[16:] {
+				t.add(send{Fingerprint(le.Uint64(sends)), int64(le.Uint64(sends[8:]))}, tx.Now())
+			}
 		}
 		_, next := tx.Offsets()
 		// Going backwards, a held message wins over the copy that was delivered from it.
@@ -184,12 +190,29 @@ func (t *Tracker) Start() error {
 	})
 }
 
-// Close records that every send so far has been answered.
+// Draining notes the doubts that there are before a stop, which answers all else before it closes
+// the connections.
+func (t *Tracker) Draining() {
+	tx, err := t.store.Begin()
+	if err != nil {
+		return
+	}
+	defer tx.Commit(store.Committed, nil)
+	t.age(tx.Now())
+	for _, doubts := range []map[Fingerprint]int64{t.olderDoubts, t.doubts} {
+		for f, logOffset := range doubts {
+			t.atStop = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(t.atStop, uint64(f)), uint64(logOffset))
+		}
+	}
+}
+
+// Close records that every other send so far has been answered.
 func (t *Tracker) Close() {
 	// If the store has failed, the next start rightly finds no such record.
 	_ = t.store.Update(func(tx *store.Tx) error {
 		_, next := tx.Offsets()
-		tx.Put(store.CleanStop, nil, binary.LittleEndian.AppendUint64(nil, uint64(next)))
+		row := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, uint64(next)), uint64(tx.Now()))
+		tx.Put(store.CleanStop, nil, append(row, t.atStop...))
 		return nil
 	})
 }

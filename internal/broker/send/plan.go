@@ -97,7 +97,7 @@ func (s *Service) planRare(r *Request, m *message.Message, a *asks, sentBack boo
 	if a.leftoverReceipt { // from an earlier delivery
 		m.Properties = m.Properties.Without(message.Receipt)
 	}
-	if a.replyTo != nil && !sentBack {
+	if a.replyTo != nil && !sentBack && !r.IsReply {
 		s.Members.NoteID(r.Sender, a.replyTo)
 	}
 	if sentBack {

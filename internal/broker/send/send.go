@@ -37,6 +37,8 @@ type Request struct {
 	TemplateQueues int
 	// MaxReconsume is the consumer's limit, in a send to a retry topic; negative for its group's.
 	MaxReconsume int
+	// IsReply says that the message answers a request, rather than makes one.
+	IsReply bool
 }
 
 // A Receipt says where a request's messages went. They have consecutive offsets.
@@ -131,9 +133,8 @@ func (s *Service) destination(r *Request) (t *topic.Topic, err error) {
 	if r.Queue < 0 || r.Queue >= t.Queues() && topic.IsRetry(t.Name) {
 		r.Queue = int(s.nextQueue.Add(1) % uint32(max(t.WriteQueues, 1)))
 	}
-	// A producer that wanted fewer queues may have been lent a route with the usual number.
-	if r.Queue >= t.Queues() && r.Queue < message.DefaultQueues && r.TemplateQueues == t.Queues() {
-		r.Queue %= t.Queues()
+	if r.Queue >= t.Queues() {
+		r.Queue = t.Fold(r.Queue, s.Clock.Now().UnixMilli())
 	}
 	return t, t.CheckQueue(r.Queue)
 }

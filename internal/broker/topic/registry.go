@@ -174,7 +174,7 @@ func (r *Registry) EnsureIn(tx *store.Tx, name string, config Config) (*Topic, e
 	if t, err := decode(name, tx.Get(store.Topics, []byte(name))); t != nil {
 		return t, err
 	}
-	t := &Topic{Name: name, Config: config}
+	t := &Topic{Name: name, AutoCreated: tx.Now(), Config: config}
 	return t, r.save(tx, t)
 }
 

@@ -25,6 +25,8 @@ type Config struct {
 type Topic struct {
 	Name string          `json:"-"`
 	ID   message.TopicID `json:"id"`
+	// AutoCreated is when a client's first use created it, or 0 once an operator has set it up.
+	AutoCreated int64 `json:"autoCreated,omitempty"`
 	Config
 }
 
@@ -47,6 +49,18 @@ func (t *Topic) CheckQueue(index int) error {
 		return refusal.Invalid.Errorf("topic %s has no queue %d: it has %d; refresh the route", t.Name, index, t.Queues())
 	}
 	return nil
+}
+
+// routeLife is how long a client may go on using a route: two of its polls, and a margin.
+const routeLife = 65_000 // ms
+
+// Fold returns the queue that stands for one which a producer took from a borrowed route, before
+// another client's first use created the topic with fewer.
+func (t *Topic) Fold(index int, now int64) int {
+	if index < templateQueues && t.AutoCreated != 0 && now-t.AutoCreated < routeLife {
+		return index % t.Queues()
+	}
+	return index
 }
 
 // IsRetry reports whether name is a group's retry topic.

@@ -36,7 +36,8 @@ func (s *session) send(request *wire.Command) error {
 	if err := s.decodeMessages(&h, request.Body); err != nil {
 		return err
 	}
-	if isReply := request.Code == wire.SendReply || request.Code == wire.SendReplyV2; isReply && len(s.messages) == 1 {
+	isReply := request.Code == wire.SendReply || request.Code == wire.SendReplyV2
+	if isReply && len(s.messages) == 1 {
 		if err := s.Sends.Reply(string(h.Topic), &s.messages[0]); refusal.KindOf(err) == refusal.NotOnline {
 			s.conn.RefuseAs(request.Header, wire.SystemError, err).Send()
 			return nil
@@ -46,7 +47,7 @@ func (s *session) send(request *wire.Command) error {
 	}
 	r := send.Request{
 		Sender: s, Topic: h.Topic, Queue: h.QueueID, Messages: s.messages,
-		Template: h.Template, TemplateQueues: h.TemplateQueues, MaxReconsume: int(h.MaxReconsume),
+		Template: h.Template, TemplateQueues: h.TemplateQueues, MaxReconsume: int(h.MaxReconsume), IsReply: isReply,
 	}
 	if !request.IsOneWay() {
 		r.Origin = &s.origin
