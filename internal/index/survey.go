@@ -30,6 +30,13 @@ func (x *Index) Topics() map[message.TopicID]int {
 	return topics
 }
 
+// HasTopic reports whether Topics would list a topic.
+func (x *Index) HasTopic(id message.TopicID) bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.queues.Numbers(id) > 0
+}
+
 // A Summary describes a complete file of the log.
 type Summary struct {
 	Segment, LastEntry            uint64

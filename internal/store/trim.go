@@ -39,7 +39,7 @@ func (s *Store) ForgetQueues(id message.TopicID) error {
 	if err := s.Purge(firsts, topicPrefix(id)); err != nil {
 		return err
 	}
-	if _, known := s.index.Topics()[id]; !known {
+	if !s.index.HasTopic(id) {
 		return nil
 	}
 	return s.Update(func(tx *Tx) error { // a rebuild has brought them back
