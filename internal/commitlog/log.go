@@ -75,14 +75,14 @@ type Log struct {
 	segments []Extent // in log order; the last is being written
 	lastKept uint64   // the highest number of any kept file
 
-	syncMu  sync.Mutex // held for the whole of a sync or a roll
+	syncMu  disk.Turn // held for the whole of a sync or a roll
 	file    vfs.File
 	syncErr error
 }
 
 // Open lists the log's segments. Call [Log.Recover] before using its entries.
 func Open(o Options) (*Log, error) {
-	l := &Log{files: disk.Series{FS: o.FS, Dir: o.Dir, Suffix: ".log"}, segmentBytes: o.SegmentBytes}
+	l := &Log{syncMu: disk.NewTurn(), files: disk.Series{FS: o.FS, Dir: o.Dir, Suffix: ".log"}, segmentBytes: o.SegmentBytes}
 	if l.segmentBytes == 0 {
 		l.segmentBytes = DefaultSegmentBytes
 	}

@@ -28,7 +28,7 @@ type Index struct {
 	logger *slog.Logger
 
 	// writing is held while a file is added or replaced, since each builds on the one before.
-	writing sync.Mutex
+	writing disk.Turn
 
 	through  uint64     // the last entry added
 	sealDone chan error // nil unless a seal has yet to be waited for
@@ -52,7 +52,7 @@ type queue struct {
 
 // Open opens the index of a log, and builds the files that its complete segments lack.
 func Open(fs vfs.FS, dir string, log *commitlog.Log, logger *slog.Logger) (*Index, error) {
-	x := &Index{files: disk.Series{FS: fs, Dir: dir, Suffix: ".index"}, log: log, logger: logger, next: record.FirstLogOffset}
+	x := &Index{writing: disk.NewTurn(), files: disk.Series{FS: fs, Dir: dir, Suffix: ".index"}, log: log, logger: logger, next: record.FirstLogOffset}
 	x.views = disk.NewViews(x.files, 0)
 	numbers, err := x.files.Open()
 	if err != nil {

@@ -42,7 +42,8 @@ func (s *storage) loadIdentity() error {
 	err := disk.ReadHeader(s.fs, s.identityPath, identityMagic, &s.identity)
 	switch empty := s.log.LastIndex() == 0; {
 	case errors.Is(err, fs.ErrNotExist) && empty:
-		s.identity.ID = 1 + rand.Uint64N(1<<62) // the first vote saves it, before any entry
+		// The first vote saves it, before any entry. Its encoding has one size, so that simulations replay.
+		s.identity.ID = 1<<61 + rand.Uint64N(1<<61)
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s is missing, though the log is not empty; restore it from a copy", s.identityPath)
