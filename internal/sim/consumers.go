@@ -68,6 +68,16 @@ func (s *sim) commitAny() {
 	}
 }
 
+// catchUp has a group finish a topic, which lets retention have it. It needs an audit first.
+func (s *sim) catchUp() {
+	t, group := s.anyTopic(), pick(s, groups[:]...)
+	s.step(func() {
+		for _, q := range t.queues {
+			s.commit(group, q, q.end(), q.end())
+		}
+	})
+}
+
 // move sets an offset that may lie outside the queue. It needs an audit first.
 func (s *sim) move() {
 	q := s.anyQueue()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing/synctest"
+	"time"
 
 	"github.com/apogee/apogee/internal/sim/memdisk"
 )
@@ -22,33 +23,42 @@ var (
 	rolling       = activity{"roll", 12, false}
 	sealing       = activity{"seal", 10, true}
 	checkpointing = activity{"checkpoint", 16, true}
-	trimming      = activity{"trim", 12, true}
+	rewriting     = activity{"rewrite", 16, true}
+	deleting      = activity{"deletion", 8, true}
 )
 
 const (
 	// A start has dozens of operations, and must be able to finish.
 	recoveryOdds = 60
-	// Pebble takes about this many to open.
+	// Pebble takes about this many to open, and twice that if the rows are being rebuilt.
 	openingOps = 20
+	// The broker tries again within this time when the volume is full.
+	fullDiskPause = 250 * time.Millisecond
 )
+
+// chooseLulls makes faults rare in some activities for a whole run. Otherwise the late steps of a
+// long one, and whatever needs the broker to stay up, would seldom be reached.
+func (s *sim) chooseLulls() {
+	s.lulls = map[activity]int{}
+	for _, a := range []activity{appending, rolling, sealing, checkpointing, rewriting, deleting} {
+		s.lulls[a] = pick(s, 1, 1, 3, 20)
+	}
+}
 
 func activityOf(op memdisk.Op) activity {
 	switch in := func(dir string) bool { return strings.HasPrefix(op.Path, DataDir+"/"+dir) }; {
 	case in("state"):
 		return checkpointing
 	case op.Kind == memdisk.Remove:
-		return trimming
+		return deleting
+	case strings.Contains(op.Path, ".rows") || strings.Contains(op.Path, "kept-"):
+		return rewriting
 	case in("index"):
 		return sealing
 	case strings.HasSuffix(op.Path, ".log"):
 		return appending
 	}
 	return rolling
-}
-
-// canFail leaves out Pebble's manifest and its directory, whose failure ends the whole program.
-func canFail(op memdisk.Op) bool {
-	return activityOf(op) != checkpointing || strings.HasSuffix(op.Path, ".sst")
 }
 
 // heldOps returns the file operations that wait, once the broker has nothing else to do.
@@ -88,45 +98,45 @@ func (s *sim) nudgeDisk() {
 	}
 }
 
-// clearForOverlap prepares for a send that is written without waiting for the sync under way. Were
-// that to roll the log, it would wait for the sync on a mutex, which synctest cannot see past.
-func (s *sim) clearForOverlap() {
-	for {
-		ops := slices.DeleteFunc(s.heldOps(), inBackground)
-		if len(ops) == 0 {
-			return
-		}
-		syncing := len(ops) == 1 && ops[0].Kind == memdisk.Sync && activityOf(ops[0].Op) == appending
-		if syncing && s.node.process.gate.logEnd < s.node.config.SegmentBytes {
-			s.Counts["writes during a sync"]++
-			return
-		}
-		s.release(pick(s, ops...))
-	}
-}
-
 // release lets one operation go, or meets it with a fault.
 func (s *sim) release(op *heldOp) {
 	p, during := s.node.process, activityOf(op.Op)
+	odds := during.odds * s.lulls[during]
 	if p.phase == "recovery" {
-		during.odds = recoveryOdds
+		odds = recoveryOdds
 	}
 	s.note("  %s %s", op.Kind, op.Path)
 	s.Counts["file operations"]++
-	if s.calm || !s.oneIn(during.odds) {
+	if op.Kind == memdisk.Write && slices.ContainsFunc(p.gate.held(), func(o *heldOp) bool { return o.Kind == memdisk.Sync && o.Path == op.Path }) {
+		s.Counts["writes during a sync"]++
+	}
+	if s.calm || !s.oneIn(odds) {
 		p.gate.release(op, nil)
 		return
 	}
 	switch fault := s.random.IntN(10); {
-	case fault == 9:
+	case fault == 0:
 		s.kill()
-	case fault < 2 && canFail(op.Op):
-		err := pick(s, syscall.EIO, syscall.ENOSPC)
-		s.note("it fails: %v", err)
-		s.Counts["failures of "+string(op.Kind)]++
+	case fault <= 2 && p.phase == "" && (op.Kind == memdisk.Create || op.Kind == memdisk.Write) && s.oneIn(2):
+		s.fail(op, syscall.ENOSPC) // which a broker that is serving must ride out
+	case fault <= 2 && canFail(op.Op):
 		p.wounded = true
-		p.gate.release(op, err)
+		s.fail(op, pick(s, syscall.EIO, syscall.ENOSPC))
 	default:
 		s.losePower(s.planCut()(), cmp.Or(p.phase, during.name))
+	}
+}
+
+// canFail leaves out Pebble's manifest and its directory, whose failure ends the whole program.
+func canFail(op memdisk.Op) bool {
+	return activityOf(op) != checkpointing || strings.HasSuffix(op.Path, ".sst")
+}
+
+func (s *sim) fail(op *heldOp, err syscall.Errno) {
+	s.note("it fails: %v", err)
+	s.Counts["failures of "+string(op.Kind)]++
+	if s.node.process.gate.release(op, err); err == syscall.ENOSPC {
+		s.Counts["failures for lack of space"]++
+		time.Sleep(fullDiskPause)
 	}
 }

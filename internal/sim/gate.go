@@ -15,7 +15,6 @@ type gate struct {
 	mu      sync.Mutex
 	waiting []*heldOp
 	opened  bool
-	logEnd  int64 // of the last write to the log
 
 	// Pebble opens under a mutex that another of its goroutines wants, and synctest cannot see past
 	// a mutex. So those operations are not held, and a cut among them is planned beforehand.
@@ -26,11 +25,14 @@ type gate struct {
 }
 
 func (g *gate) passesUnheld(op memdisk.Op) bool {
-	if activityOf(op) != checkpointing {
-		g.rowsOpen = g.rowsOpening
+	switch during := activityOf(op); {
+	case op.Path == DataDir+"/ballast": // under a mutex as well
+		return true
+	case during != checkpointing:
+		g.rowsOpen = g.rowsOpen || g.rowsOpening && during == appending
 		return false
-	} else if g.rowsOpen {
-		// Its own log, always empty, is closed under that mutex too. And when it lets go of an
+	case g.rowsOpen:
+		// Pebble's own log, always empty, is closed under its mutex. And when it lets go of an
 		// obsolete file is a race of its own, which would keep seeds from replaying.
 		return strings.HasSuffix(op.Path, ".log") || op.Kind == memdisk.Remove
 	}
@@ -60,9 +62,7 @@ func (g *gate) wait(op memdisk.Op) error {
 		return nil
 	}
 	held := &heldOp{op, make(chan error, 1)}
-	if g.waiting = append(g.waiting, held); op.Kind == memdisk.Write && activityOf(op) == appending {
-		g.logEnd = op.End
-	}
+	g.waiting = append(g.waiting, held)
 	g.mu.Unlock()
 	return <-held.verdict
 }

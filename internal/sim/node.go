@@ -86,7 +86,7 @@ func (s *sim) start() {
 	p, config := &process{gate: new(gate)}, n.config
 	n.process, n.disk.Before, config.FS = p, p.gate.wait, vfs.FS(n.disk)
 	if !s.calm && s.oneIn(8) {
-		p.gate.cut, p.gate.cutAfter = s.planCut(), s.random.IntN(openingOps)
+		p.gate.cut, p.gate.cutAfter = s.planCut(), s.random.IntN(pick(s, openingOps, 2*openingOps))
 	}
 	if s.options.Wrap != nil {
 		config.FS = s.options.Wrap(config.FS)

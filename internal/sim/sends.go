@@ -60,7 +60,6 @@ func (s *sim) sendBatch() {
 func (s *sim) sendWithoutWaiting() {
 	if d := s.newSend("no-wait send", 1); d != nil {
 		d.noWait, d.properties = true, d.properties.Append(message.Wait, "false")
-		s.clearForOverlap()
 		s.attempt(d)
 	}
 }

@@ -55,6 +55,7 @@ type sim struct {
 	node    *node
 	client  *client
 	model   *model
+	lulls   map[activity]int // multiply the odds against faults
 
 	calm     bool       // no faults for now
 	flight   []*request // sent in this step
@@ -87,6 +88,7 @@ func play(t *testing.T, o Options, script func(*sim)) (result Result) {
 		s := &sim{t: t, options: o, random: rand.New(rand.NewPCG(o.Seed, 0)), network: newNetwork(), model: newModel()}
 		s.Counts, s.clock = map[string]int{}, newWallClock()
 		s.node = s.newNode()
+		s.chooseLulls()
 		s.Err = s.run(script)
 		s.node.abandon()
 		result = s.Result

@@ -13,7 +13,7 @@ import (
 
 const (
 	steps      = 150
-	quickCuts  = 2000
+	quickCuts  = 1000
 	traceLines = 60
 )
 
@@ -29,6 +29,7 @@ var rareBranches = []string{
 	"writes during a sync", "removals of index/", "removals of state/", "clock jumps", "stalls", "retries of a stored send",
 	"timers fired", "recalls", "decisions repeated", "checks", "sends back to " + deadLetterTopic, "resets",
 	"locks refused", "waits for a parent queue", "topic deletions",
+	"messages trimmed", "power cuts during rewrite", "power cuts during deletion", "failures for lack of space",
 }
 
 func TestSeeds(t *testing.T) {

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -26,11 +27,15 @@ func (s *sim) anyQueue() *queue {
 // growTopic creates a topic, or doubles its queues.
 func (s *sim) growTopic() {
 	t := s.anyTopic()
-	if len(t.queues) == 0 {
-		t.retention = defaultRetention
-	}
 	size := min(max(2*len(t.queues), 1), maxQueues)
-	s.resizeTopic(t, size, wire.UpdateTopic, fields{"topic": t.name, "readQueueNums": size, "writeQueueNums": size, "perm": 6})
+	f := fields{"topic": t.name, "readQueueNums": size, "writeQueueNums": size, "perm": 6}
+	if len(t.queues) == 0 {
+		// Even the shortest outlasts a step, so an audit sees each message before it may go.
+		if t.retention = pick(s, 3*time.Minute, time.Hour, 36*time.Hour, defaultRetention); t.retention != defaultRetention {
+			f["attributes"] = fmt.Sprint("+reserve.time=", t.retention)
+		}
+	}
+	s.resizeTopic(t, size, wire.UpdateTopic, f)
 }
 
 func (s *sim) deleteTopic() {

@@ -54,7 +54,8 @@ var workload = []choice{
 	{4, alone((*sim).growTopic)},
 	{1, alone((*sim).deleteTopic)},
 	{8, afterAudit((*sim).wait)},
-	{2, afterAudit((*sim).setClock)},
+	{5, afterAudit((*sim).setClock)},
+	{3, afterAudit((*sim).catchUp)},
 	{4, afterAudit((*sim).stall)},
 	{3, alone((*sim).loseReplies)},
 	{1, alone((*sim).stop)},
@@ -104,8 +105,18 @@ func (s *sim) setClock() {
 	if (time.Duration(s.clock.skew.Load()) + d).Abs() > maxSkew {
 		d = -d
 	}
-	s.jump(d)
-	s.pass(pick(s, time.Second, time.Minute))
+	if s.jump(d); s.oneIn(2) {
+		s.pass(pick(s, time.Second, time.Minute))
+		return
+	}
+	s.step(func() { // requests race the timers and the retention that the jump sets off
+		s.advance(time.Second, synctest.Wait)
+		for range 3 {
+			s.nudgeDisk()
+			s.burst()
+		}
+	})
+	s.audit()
 }
 
 // stall stops the disk while time goes on, so that requests race the timers that fall due.

@@ -36,7 +36,6 @@ const (
 type Op struct {
 	Kind Kind
 	Path string
-	End  int64 // of a write
 }
 
 // A Disk is a [vfs.FS]. Its zero value is not ready for use.

@@ -80,7 +80,7 @@ func (f *file) Write(b []byte) (int, error) {
 
 // WriteAt writes the first half if it fails, as when space runs out.
 func (f *file) WriteAt(b []byte, offset int64) (int, error) {
-	err := f.disk.before(Op{Write, f.path, offset + int64(len(b))})
+	err := f.disk.before(Op{Write, f.path})
 	if err != nil {
 		b = b[:len(b)/2]
 	}
