@@ -109,6 +109,15 @@ func (s *Service) Pending(held *message.Stored) (bool, error) {
 	return s.Timers.Pending(held)
 }
 
+// Delivered reports whether a message with this unique id has reached a queue since held was stored.
+func (s *Service) Delivered(held *message.Stored, uniqueID []byte) (found bool) {
+	err := s.Store.FindKey(held.Queue.Topic, uniqueID, held.StoreTime, math.MaxInt64, func(m *message.Stored) bool {
+		found = m.LogOffset > held.LogOffset && !m.Queue.IsHeld() && bytes.Equal(m.Properties.Get(message.UniqueID), uniqueID)
+		return !found
+	})
+	return found && err == nil
+}
+
 // queue returns a queue's id. One that does not exist is empty, and so is the id returned for it.
 func (s *Service) queue(topicName string, index int) message.QueueID {
 	if t := s.Topics.Find(topicName); t != nil && index >= 0 {

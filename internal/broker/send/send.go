@@ -176,10 +176,7 @@ func (s *Service) stillStands(held *message.Stored, p *plan) bool {
 	if pending && p.half {
 		pending, err = s.Transactions.Restart(held.LogOffset, p.transaction)
 	}
-	if err == nil && !pending {
-		pending, err = s.Timers.Delivered(held, p.uniqueID)
-	}
-	return err == nil && pending
+	return err == nil && (pending || s.Queries.Delivered(held, p.uniqueID))
 }
 
 // Reply gives a reply to the client that its properties name. Storing it is a send like any other.

@@ -62,15 +62,15 @@ func (s *Service) fireDue() (next int64) {
 func (s *Service) collect(r *round, now int64) error {
 	r.messages, r.storage.B, r.whole, r.next, r.nextDue = r.messages[:0], r.storage.B[:0], true, s.cursor, clock.Never
 	r.storage.Grow(2 * roundBytes)
-	return s.store.Scan(store.Timers, nil, s.cursor.encode(), func(encoded, _ []byte) bool {
+	return s.store.Scan(store.Timers, nil, s.cursor.encode(), func(encoded, row []byte) bool {
 		k := decodeKey(encoded)
 		if k.due > now || len(r.messages) == roundTimers || len(r.storage.B) >= roundBytes {
 			r.next, r.nextDue = k, k.due
 			return false
 		}
 		var m message.Stored
-		if err := s.store.Load(k.logOffset, &m, r.storage); refusal.KindOf(err) == refusal.NotFound {
-			// Its topic was deleted, it has just been recalled, or a repair lost it. Only the row is left to delete.
+		if err := s.store.Load(k.logOffset, &m, r.storage); !armed(row) || refusal.KindOf(err) == refusal.NotFound {
+			// It was recalled, its topic was deleted, or a repair lost it. Only the row is left to delete.
 			r.messages = append(r.messages, message.Stored{Message: message.Message{Due: k.due}, Position: message.Position{LogOffset: k.logOffset}})
 		} else if err != nil {
 			s.log.Error("cannot read a due message; it is kept, and tried again at the next start", "logOffset", k.logOffset, "error", err)

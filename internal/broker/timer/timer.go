@@ -19,7 +19,7 @@ import (
 )
 
 // A Service is the broker's timers. Start it after the store and close it before.
-// It owns the table Timers, big-endian: due time (8) | log offset (8) → topic id (4).
+// It owns the table Timers, big-endian: due time (8) | log offset (8) → topic id (4), then a 1 if recalled.
 type Service struct {
 	store  *store.Store
 	topics *topic.Registry
@@ -48,6 +48,12 @@ func decodeKey(b []byte) key {
 
 func valueOf(id message.TopicID) []byte { return binary.BigEndian.AppendUint32(nil, uint32(id)) }
 
+// recalled ends the row of a recalled timer, which stays until it is due. Were it deleted, only the
+// clock could tell a repeated recall from one that comes too late, and the clock can be set back.
+const recalled = 1
+
+func armed(row []byte) bool { return len(row) == 4 }
+
 // New returns the timers of a store.
 func New(s *store.Store, topics *topic.Registry, g *growth.Service, levels Levels, c clock.Clock, log *slog.Logger) *Service {
 	return &Service{store: s, topics: topics, growth: g, levels: levels, clock: c, log: log, loop: clock.NewLoop(c)}
@@ -74,16 +80,7 @@ func (s *Service) Deliver(tx *store.Tx, t *topic.Topic, queue int, m *message.Me
 // Pending reports whether a held message still waits for its time.
 func (s *Service) Pending(m *message.Stored) (bool, error) {
 	row, err := s.store.Get(store.Timers, key{m.Due, m.LogOffset}.encode())
-	return row != nil, err
-}
-
-// Delivered reports whether a message with this unique id has reached a queue since held was stored.
-func (s *Service) Delivered(held *message.Stored, uniqueID []byte) (found bool, err error) {
-	err = s.store.FindKey(held.Queue.Topic, uniqueID, held.StoreTime, clock.Never, func(m *message.Stored) bool {
-		found = m.LogOffset > held.LogOffset && !m.Queue.IsHeld() && bytes.Equal(m.Properties.Get(message.UniqueID), uniqueID)
-		return !found
-	})
-	return found, err
+	return armed(row), err
 }
 
 // Recall cancels the timer of the message with this unique id and due time. It succeeds only if
@@ -101,30 +98,21 @@ func (s *Service) Recall(t *topic.Topic, uniqueID string, due int64) error {
 	} else if len(keys) == 0 {
 		return refusal.Settled.Errorf("topic %s has no timer for message %.100q; check the recall handle", t.Name, uniqueID)
 	}
-	// With no store time, so that its copy is found whatever the clock has done.
-	gone, late := message.Stored{Position: message.Position{Queue: t.Queue(0)}}, false
-	err = s.store.Update(func(tx *store.Tx) error {
+	return s.store.Update(func(tx *store.Tx) error {
 		for _, k := range keys {
-			if tx.Get(store.Timers, k.encode()) != nil {
-				tx.Delete(store.Timers, k.encode())
+			if row := tx.Get(store.Timers, k.encode()); row == nil {
+				err = refusal.Settled.Errorf("it is too late to recall message %s: its time has passed", uniqueID)
+			} else if armed(row) {
+				tx.Put(store.Timers, k.encode(), append(valueOf(t.ID), recalled))
 				s.changedFrom = min(s.changedFrom, due)
-			} else {
-				gone.LogOffset, late = k.logOffset, tx.Now() >= due
 			}
 		}
-		return nil
+		return err
 	})
-	if err == nil && gone.LogOffset != 0 && !late { // it was recalled already, or the clock has been set back
-		late, err = s.Delivered(&gone, []byte(uniqueID))
-	}
-	if err == nil && late {
-		err = refusal.Settled.Errorf("it is too late to recall message %s: its time has passed", uniqueID)
-	}
-	return err
 }
 
 // Forget removes the timers of a deleted topic. Any that a crash leaves are dropped when due.
 func (s *Service) Forget(id message.TopicID) error {
 	own := valueOf(id)
-	return s.store.PurgeIf(store.Timers, nil, func(value []byte) bool { return bytes.Equal(value, own) })
+	return s.store.PurgeIf(store.Timers, nil, func(value []byte) bool { return bytes.HasPrefix(value, own) })
 }
