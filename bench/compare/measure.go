@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/apogee/apogee/bench/rig"
 	"github.com/apogee/apogee/internal/bench"
 )
 
@@ -44,11 +44,10 @@ func (f *figures) get(row string, m metric) float64 {
 	if f == nil || len(f.samples[key{row, m}]) == 0 {
 		return 0
 	}
-	sorted := slices.Sorted(slices.Values(f.samples[key{row, m}]))
 	if m == peakMemory {
-		return sorted[len(sorted)-1]
+		return slices.Max(f.samples[key{row, m}])
 	}
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+	return rig.Median(f.samples[key{row, m}])
 }
 
 // A trial measures one side.
@@ -56,7 +55,7 @@ type trial struct {
 	*config
 	side    side
 	parent  string
-	running *server
+	running *rig.Server
 	used    bool // the running server has had load
 	cold    bool // it has not been warmed
 	figures
@@ -70,7 +69,7 @@ func measure(ctx context.Context, c *config, s side, dir string) (_ *figures, er
 		case !r.concerns(s):
 		case r.name == startRow:
 			if s == apogee {
-				starts = c.windows
+				starts = c.Windows
 			}
 		case r.name == memoryRow:
 			memory = true
@@ -94,7 +93,7 @@ func measure(ctx context.Context, c *config, s side, dir string) (_ *figures, er
 	}
 	if memory {
 		time.Sleep(settleTime)
-		t.add(memoryRow, idleMemory, t.running.processes.anonymousMB())
+		t.add(memoryRow, idleMemory, t.running.Processes.AnonymousMB())
 	}
 	for _, r := range loads {
 		if err := t.measureLoad(ctx, r); err != nil {
@@ -109,26 +108,31 @@ func (t *trial) stop() error {
 	if t.running = nil; running == nil {
 		return nil
 	}
-	return running.stop()
+	return running.Stop()
 }
 
 func (t *trial) restart(ctx context.Context) (err error) {
 	if err := t.stop(); err != nil {
 		return err
 	}
-	if t.running, err = start(ctx, t.config, t.side, t.parent); err != nil {
+	if t.side == apogee {
+		t.running, err = t.StartApogee(ctx, t.parent)
+	} else {
+		t.running, err = t.StartRocketMQ(ctx, t.parent, t.rocketMQ, t.side == syncRocketMQ)
+	}
+	if err != nil {
 		return err
 	}
 	t.used, t.cold = false, true
 	if t.side == apogee || t.get(startRow, startUp) == 0 {
-		t.add(startRow, startUp, t.running.startUp.Seconds()*1000)
+		t.add(startRow, startUp, t.running.StartUp.Seconds()*1000)
 	}
-	log.Printf("%s: first send accepted %v after a fresh start", t.side, t.running.startUp.Round(time.Millisecond))
+	log.Printf("%s: first send accepted %v after a fresh start", t.side, t.running.StartUp.Round(time.Millisecond))
 	return nil
 }
 
 func (t *trial) hasRoom(o bench.Options) bool {
-	return diskUse(t.running.dir)+int64(o.Count*footprint(o)) <= diskBytes
+	return rig.DiskUse(t.running.Dir)+int64(o.Count*footprint(o)) <= diskBytes
 }
 
 // footprint is the disk that one message takes. A held one is stored again when it is released.
@@ -140,11 +144,11 @@ func footprint(o bench.Options) int {
 }
 
 func (t *trial) measureLoad(ctx context.Context, r row) error {
-	windows := t.windows
+	windows := t.Windows
 	if r.sized || r.fresh && t.side != apogee { // RocketMQ is slow to start
 		windows = 1
 	}
-	o := t.options(r, t.window)
+	o := t.options(r, t.Window)
 	for window := range windows {
 		if r.fresh && t.used || !t.hasRoom(o) {
 			if err := t.restart(ctx); err != nil {
@@ -191,29 +195,24 @@ func (t *trial) record(r row, window int, result *bench.Result) {
 func (t *trial) options(r row, window time.Duration) bench.Options {
 	o := bench.DefaultsFor(r.load)
 	o.Timeout = 30 * time.Second // a cold JVM that shares one core with its compiler can stall
-	o.Passes = t.windows
+	o.Passes = t.Windows
 	o.AllowEarly = t.side != apogee && r.load == bench.TimerLone // RocketMQ promises only the second
 	if r.tune != nil {
 		r.tune(&o, t.side)
 	}
 	if r.sized {
-		o.Count = t.scaled(o.Count, o.Batch)
+		o.Count = t.Scaled(o.Count, o.Batch)
 	} else {
 		o.Duration, o.Count = window, min(o.Count, windowDiskBytes/footprint(o))
 	}
 	return o
 }
 
-// scaled applies --scale to a count, and rounds it up to whole batches.
-func (t *trial) scaled(count, batch int) int {
-	return int(math.Ceil(float64(count)*t.scale/float64(batch))) * batch
-}
-
 // apply runs a load once, with its check, and watches the server's memory meanwhile.
 func (t *trial) apply(ctx context.Context, r row, o bench.Options, purpose string) (result *bench.Result, err error) {
 	t.used = true
-	o.NameServer, o.ServerCPU, o.ServerMemory = t.running.nameServer, t.running.processes.cpu, t.running.processes.anonymousBytes
-	peak := t.running.processes.peakMB(func() { result, err = bench.Run(ctx, o) })
+	o.NameServer, o.ServerCPU, o.ServerMemory = t.running.NameServer, t.running.Processes.CPU, t.running.Processes.AnonymousBytes
+	peak := t.running.Processes.PeakMB(func() { result, err = bench.Run(ctx, o) })
 	if err != nil {
 		return nil, err
 	}

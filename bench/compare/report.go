@@ -4,27 +4,26 @@ package main
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
+
+	"github.com/apogee/apogee/bench/rig"
 )
 
-const absent = "–"
+const absent = rig.Absent
 
 // report returns the figures as Markdown. Any side may be missing.
 func report(c *config, all map[side]*figures, hardware string) string {
 	var b strings.Builder
-	b.WriteString("\n| Load | Apogee, fsync on | RocketMQ | Ratio | Goal | Met | Generator's core, Apogee / RocketMQ |\n|---|---|---|---|---|---|---|\n")
+	b.WriteString(rig.TableHead("Load", "Apogee, fsync on", "RocketMQ", "Ratio", "Goal", "Met", "Generator's core, Apogee / RocketMQ"))
 	for _, r := range c.rows {
 		for _, g := range r.goals {
-			fmt.Fprintf(&b, "| %s |\n", strings.Join(line(r, g, all[apogee], all[g.peer]), " | "))
+			b.WriteString(rig.TableRow(line(r, g, all[apogee], all[g.peer])...))
 		}
 	}
 	fmt.Fprintf(&b, "\nIn brackets is the server's CPU time for each message. A ratio above 1 favours Apogee. "+
 		"Windows: %d of %v, of which the median is shown. The server has one core and the generator another.\n\nMachine: %s.\n",
-		c.windows, c.window, hardware)
-	if c.scale < 1 {
-		fmt.Fprintf(&b, "\n**Fixed counts were scaled by %g, so these figures do not test the goals.**\n", c.scale)
-	}
+		c.Windows, c.Window, hardware)
+	b.WriteString(c.ScaleWarning())
 	for _, s := range []side{apogee, asyncRocketMQ, syncRocketMQ} {
 		if all[s] != nil && len(all[s].notes) > 0 {
 			fmt.Fprintf(&b, "\n- %s\n", strings.Join(all[s].notes, "\n- "))
@@ -34,7 +33,7 @@ func report(c *config, all map[side]*figures, hardware string) string {
 }
 
 func line(r row, g goal, ours, theirs *figures) []string {
-	peer, ratioText, verdict, generator := cell(r, g.metric, theirs), absent, absent, absent
+	peer, ratioText, generator := cell(r, g.metric, theirs), absent, absent
 	if r.load != "" {
 		generator = share(ours.get(r.name, generatorCPU)) + " / " + share(theirs.get(r.name, generatorCPU))
 		if peer != absent {
@@ -45,18 +44,13 @@ func line(r row, g goal, ours, theirs *figures) []string {
 	if ratio > 0 {
 		ratioText = fmt.Sprintf("%.2fx", ratio)
 	}
-	if met {
-		verdict = "yes"
-	} else if known {
-		verdict = "**no**"
-	}
 	target := absent
 	if g.ratio > 0 {
 		target = fmt.Sprintf("%gx in %s", g.ratio, g.metric)
 	} else if g.limit > 0 {
 		target = "at most " + amount(g.metric, g.limit)
 	}
-	return []string{g.title, cell(r, g.metric, ours), peer, ratioText, target, verdict, generator}
+	return []string{g.title, cell(r, g.metric, ours), peer, ratioText, target, rig.Verdict(met, known), generator}
 }
 
 func cell(r row, m metric, f *figures) string {
@@ -64,12 +58,12 @@ func cell(r row, m metric, f *figures) string {
 	if value == 0 {
 		return absent
 	}
-	traffic := fmt.Sprintf("%s/s (%.2f µs)", thousands(f.get(r.name, rate)), f.get(r.name, serverCPU))
+	traffic := fmt.Sprintf("%s/s (%.2f µs)", rig.Thousands(f.get(r.name, rate)), f.get(r.name, serverCPU))
 	switch {
 	case m == rate || m == serverCPU:
 		return traffic
 	case m == p99 && r.sized:
-		return fmt.Sprintf("p99 %.2f ms of %s", value, thousands(f.get(r.name, messages)))
+		return fmt.Sprintf("p99 %.2f ms of %s", value, rig.Thousands(f.get(r.name, messages)))
 	case m == p99:
 		return fmt.Sprintf("p99 %.2f ms at %s", value, traffic)
 	default:
@@ -80,13 +74,13 @@ func cell(r row, m metric, f *figures) string {
 func amount(m metric, value float64) string {
 	switch m {
 	case idleMemory, peakMemory:
-		return thousands(value) + " MB"
+		return rig.Thousands(value) + " MB"
 	case addedMemory:
-		return thousands(value) + " MiB"
+		return rig.Thousands(value) + " MiB"
 	case firstQuery:
 		return fmt.Sprintf("%.2f ms", value)
 	default:
-		return thousands(value) + " ms"
+		return rig.Thousands(value) + " ms"
 	}
 }
 
@@ -95,12 +89,4 @@ func share(cores float64) string {
 		return absent
 	}
 	return fmt.Sprintf("%.0f%%", 100*cores)
-}
-
-func thousands(value float64) string {
-	digits := strconv.FormatFloat(value, 'f', 0, 64)
-	for at := len(digits) - 3; at > 0; at -= 3 {
-		digits = digits[:at] + "," + digits[at:]
-	}
-	return digits
 }

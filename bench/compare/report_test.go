@@ -19,7 +19,7 @@ func TestReportJudgesEachKindOfGoal(t *testing.T) {
 		{"timer-memory", addedMemory}: {12},
 	}}
 	theirs := &figures{samples: map[key][]float64{{"pipelined-1k", rate}: {30_000}, {"pipelined-1k-fresh", rate}: {6000}, {"batch", serverCPU}: {7}}}
-	text := report(&config{rows: rows, scale: 1}, map[side]*figures{apogee: ours, asyncRocketMQ: theirs}, "")
+	text := report(&config{rows: rows}, map[side]*figures{apogee: ours, asyncRocketMQ: theirs}, "")
 	for _, want := range []string{
 		"| 210,000/s (0.00 µs) | 30,000/s (0.00 µs), fsync off | 7.00x | 7x in messages/s | yes |", // the median
 		"| 3.50x | 4x in CPU | **no** |",             // less is better

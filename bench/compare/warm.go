@@ -17,8 +17,6 @@ const (
 	// rowWarmUp bounds the warming of a warm JVM for another load.
 	rowWarmUp     = 8 * time.Second
 	warmUpBacklog = 30_000
-	// steadyBytes takes Apogee past the 2 GiB after which it reuses its page cache.
-	steadyBytes = 2_500_000_000
 )
 
 // warm brings the server to the state of one that has been running the row's load.
@@ -30,10 +28,7 @@ func (t *trial) warm(ctx context.Context, r row) error {
 		return t.warmJVM(ctx, r, o, cold)
 	}
 	if cold {
-		fill := t.options(pipelined, 5*time.Minute)
-		inBatches(&fill, t.side)
-		fill.Count = t.scaled(steadyBytes/fill.BodyBytes+1, fill.Batch)
-		if _, err := t.apply(ctx, r, fill, "filling"); err != nil {
+		if _, err := t.apply(ctx, r, t.WarmUp(), "filling"); err != nil {
 			return err
 		}
 	}
@@ -43,7 +38,7 @@ func (t *trial) warm(ctx context.Context, r row) error {
 
 // warmUpOptions describe a short round that runs the same code as the row, on less disk.
 func (t *trial) warmUpOptions(r row) bench.Options {
-	round := min(warmUpRound, t.window)
+	round := min(warmUpRound, t.Window)
 	o := t.options(r, round)
 	o.BodyBytes = min(o.BodyBytes, 128)
 	if r.sized {
@@ -70,7 +65,7 @@ func (t *trial) warmJVM(ctx context.Context, r row, o bench.Options, cold bool) 
 		costs = append(costs, result.Server.MicrosPerMessage)
 		if spent := time.Since(began); spent >= least && level(costs) {
 			return nil
-		} else if len(costs) > levelRounds && spent >= most || spent >= t.warmUp || !t.hasRoom(t.options(r, t.window)) {
+		} else if len(costs) > levelRounds && spent >= most || spent >= t.warmUp || !t.hasRoom(t.options(r, t.Window)) {
 			t.note(r, "warming stopped after %v, before the cost of a message was seen to be level", spent.Round(time.Second))
 			return nil
 		}

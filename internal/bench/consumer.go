@@ -29,6 +29,9 @@ type consumer struct {
 	ends     []int64               // where to stop, or nil to follow until told to
 	pulledAt map[int]time.Duration // this member's unfinished queues
 
+	rate    int           // if set, the most messages to take in a second
+	beatAge time.Duration // how old the first heartbeat counts as
+
 	latency  histogram
 	received int64
 	record   wire.Record
@@ -85,7 +88,8 @@ func (c *consumer) consume() error {
 	if c.ends == nil {
 		c.conn.patience += pullHold + holdSlack
 	}
-	lastHeartbeat, lastProgress := now(), now()
+	start := now()
+	lastHeartbeat, lastProgress := start-c.beatAge, start
 	c.conn.beforeRead = func() error {
 		if c.conn.readAt-lastHeartbeat > heartbeatPeriod {
 			lastHeartbeat = c.conn.readAt
@@ -114,6 +118,9 @@ func (c *consumer) consume() error {
 		} else if c.conn.readAt-lastProgress > c.conn.patience {
 			return fmt.Errorf("queue %d is stuck at offset %d, with code %d: %s", queue, from, reply.Code, reply.Remark)
 		}
+		if c.rate > 0 {
+			time.Sleep(start + time.Duration(c.received)*time.Second/time.Duration(c.rate) - now())
+		}
 		c.pull(queue, c.conn.readAt)
 	}
 	return nil
@@ -126,6 +133,7 @@ func (c *consumer) pull(queue int, at time.Duration) {
 		return
 	}
 	c.pulledAt[queue] = at
+	c.pulled.Add(1)
 	c.conn.out = c.pulls.append(c.conn.out, queue, c.offsets[queue])
 }
 

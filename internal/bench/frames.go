@@ -151,7 +151,10 @@ func (f *sendFrames) append(dst []byte, request int, bornMillis int64) []byte {
 const pullHold = 15 * time.Second
 
 // pullFrames writes a push consumer's pulls. The opaque of a queue's pull is the queue's id plus 1.
-type pullFrames struct{ afterFlag, afterCommit, afterOffset string }
+type pullFrames struct {
+	afterFlag, afterCommit, afterOffset string
+	peek                                bool // commit nothing
+}
 
 func newPullFrames(t *topic, subVersion int64) *pullFrames {
 	return &pullFrames{
@@ -165,7 +168,7 @@ func newPullFrames(t *topic, subVersion int64) *pullFrames {
 func (f *pullFrames) append(dst []byte, queue int, offset int64) []byte {
 	const commits, mayBeHeld = 1, 2
 	sysFlag, commit := int64(mayBeHeld), int64(-1)
-	if offset > 0 {
+	if offset > 0 && !f.peek {
 		sysFlag, commit = mayBeHeld|commits, offset
 	}
 	start := len(dst)

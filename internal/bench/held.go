@@ -61,11 +61,16 @@ func (r *run) watch(ctx context.Context, lastDue time.Duration) (growth, error) 
 // readHeldBack feeds the check with the whole topic, and returns the consumers' latencies.
 func (r *run) readHeldBack(ctx context.Context) ([]histogram, error) {
 	pause(ctx, stragglerWait)
+	return r.readRest(ctx, make([]int64, r.Queues))
+}
+
+// readRest is readBack for a topic whose ends the ledger cannot foretell.
+func (r *run) readRest(ctx context.Context, offsets []int64) ([]histogram, error) {
 	ends, err := r.topic.ends(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
-	consumers, err := r.joinConsumers(ctx, make([]int64, r.Queues), ends)
+	consumers, err := r.joinConsumers(ctx, offsets, ends)
 	if err != nil {
 		return nil, err
 	}

@@ -106,12 +106,17 @@ func (l *ledger) ends(queues int) []int64 {
 	return ends
 }
 
-// check sums up. A message whose send failed may be present or not, but only once.
-func (l *ledger) check() Check {
-	c := Check{
+// wrongs is the part of the check that needs no complete reading.
+func (l *ledger) wrongs() Check {
+	return Check{
 		Moved: l.moved.Load(), Duplicated: l.duplicated.Load(), Corrupted: l.corrupted.Load(), Unsent: l.unsent.Load(),
 		Unwanted: l.unwanted.Load(), Early: l.early.Load(), Unfound: l.unfound.Load(),
 	}
+}
+
+// check sums up. A message whose send failed may be present or not, but only once.
+func (l *ledger) check() Check {
+	c := l.wrongs()
 	for request := range int(l.issued.Load()) {
 		if !l.isAcknowledged(request) {
 			continue

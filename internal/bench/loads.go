@@ -35,7 +35,8 @@ func (r *run) timeSends(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.timed(producers.saturate)
+	defer producers.hangUp()
+	r.timed(producers.fill)
 	r.result.addLatency(SendToAck, producers.latencies()...)
 	return nil
 }
@@ -43,7 +44,8 @@ func (r *run) timeSends(ctx context.Context) error {
 func (r *run) buildBacklog(ctx context.Context) error {
 	producers, err := r.dialProducers(ctx)
 	if err == nil {
-		producers.saturate()
+		producers.fill()
+		producers.hangUp()
 	}
 	return err
 }
@@ -75,8 +77,6 @@ func (r *run) pullLoad(ctx context.Context) error {
 }
 
 func (r *run) latencyLoad(ctx context.Context) error {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
 	alarm, err := newAlarm(ctx)
 	if err != nil {
 		return err
@@ -86,6 +86,7 @@ func (r *run) latencyLoad(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer producers.hangUp()
 	plan := &schedule{rate: r.Rate, batch: r.Batch}
 	r.lateness = func(number int, _ *wire.Record, readAt time.Duration) time.Duration {
 		return readAt - plan.due(number/r.Batch)

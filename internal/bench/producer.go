@@ -38,13 +38,20 @@ func (r *run) dialProducers(ctx context.Context) (all producers, err error) {
 	return all, nil
 }
 
-// saturate fills the topic and hangs up.
-func (all producers) saturate() int64 {
-	defer all.hangUp()
-	return all.fill()
+// hangUp says goodbye as the Java client does at shutdown. Nothing else may be using the connections.
+func (all producers) hangUp() {
+	defer all.drop()
+	for i, p := range all {
+		p.conn.beforeRead = nil
+		p.conn.queue(wire.UnregisterClient, 0, nil, "clientID", fmt.Sprintf("127.0.0.1@%s#producer-%d", p.topic.name, i), "producerGroup", producerGroup)
+		_ = p.conn.flush() // a connection that failed has been counted, and is closed
+	}
+	for _, p := range all {
+		_, _ = p.conn.reply()
+	}
 }
 
-func (all producers) hangUp() {
+func (all producers) drop() {
 	for _, p := range all {
 		p.conn.close()
 	}
@@ -105,7 +112,7 @@ func (all producers) pace(plan *schedule, alarm *alarm, lateness histogram) int6
 	giveUp := plan.due(requests) + r.Timeout
 	for request := 0; request < requests; {
 		if !alarm.sleepUntil(plan.due(request)) || now() > giveUp {
-			all.hangUp()
+			all.drop()
 			break
 		}
 		at, first := now(), request
@@ -128,7 +135,6 @@ func (all producers) pace(plan *schedule, alarm *alarm, lateness histogram) int6
 }
 
 func (p *producer) readReplies(owed int) {
-	defer p.conn.close()
 	for ; owed > 0; owed-- {
 		if err := p.readReply(); err != nil {
 			p.abandon(owed, err)
@@ -178,6 +184,9 @@ func (p *producer) readReply() error {
 }
 
 func (p *producer) abandon(requests int, cause error) {
+	if !errors.Is(cause, errFinished) {
+		p.conn.close()
+	}
 	p.faults.add("send unanswered", cause.Error(), int64(requests*p.Batch))
 }
 

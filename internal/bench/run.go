@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee/apogee/internal/wire"
@@ -23,6 +24,7 @@ type run struct {
 	ledger  *ledger
 	faults  faults
 	result  Result
+	pulled  atomic.Int64 // pull requests made
 
 	timers  *timetable    // if set, the messages are timers
 	commits *commitFrames // if set, each acknowledged send is committed
@@ -49,10 +51,30 @@ func newRun(o Options, t *topic) *run {
 	return r
 }
 
+// on returns a run that shares r's messages and ledger, to read them from another topic or group.
+func (r *run) on(t *topic) *run {
+	return &run{Options: r.Options, topic: t, content: r.content, ledger: r.ledger}
+}
+
 // identify is [content.identify] for a record, which must also name the run's topic.
 func (r *run) identify(record *wire.Record) (number int, intact bool) {
 	number, intact = r.content.identify(&record.Message)
 	return number, intact && string(record.Topic) == r.topic.name
+}
+
+// open prepares a load on a new topic that is never removed.
+func open(ctx context.Context, o Options) (*run, error) {
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	t, err := findBroker(ctx, o.NameServer, o.Broker, o.Timeout)
+	if err == nil {
+		err = t.create(ctx, o.Queues)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return newRun(o, t), nil
 }
 
 // Run creates a topic, applies the load, checks the topic's messages and removes it.

@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -46,6 +47,14 @@ func (f *faults) add(cause, example string, count int64) {
 	} else {
 		f.all = append(f.all, Fault{Cause: cause, Count: count, Example: example})
 	}
+}
+
+// err is for a load that tolerates no fault.
+func (f *faults) err() error {
+	if all := f.list(); len(all) > 0 {
+		return fmt.Errorf("%d errors: %s (%.200q); check the broker's log and the free disk", all[0].Count, all[0].Cause, all[0].Example)
+	}
+	return nil
 }
 
 // list puts the commonest first. It is never nil, so JSON shows an array.

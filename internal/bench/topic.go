@@ -44,6 +44,14 @@ func findBroker(ctx context.Context, nameServer, brokerName string, timeout time
 	return nil, fmt.Errorf("no master is registered with the name server at %s; start a broker, or wait for it to register", nameServer)
 }
 
+// sibling names another topic and group on the same broker.
+func (t *topic) sibling(number int) *topic {
+	other := *t
+	other.name = t.name + "-" + strconv.Itoa(number)
+	other.group = other.name + "-group"
+	return &other
+}
+
 // session lends a connection to use. None is kept, since servers close idle ones in a long run.
 func (t *topic) session(ctx context.Context, address string, use func(*conn) error) error {
 	c, err := dial(ctx, address, t.timeout)
@@ -75,14 +83,23 @@ func (t *topic) tell(ctx context.Context, address string, code wire.Code, fields
 // create returns once the topic has a route. RocketMQ registers it a little after answering.
 func (t *topic) create(ctx context.Context, queues int) error {
 	t.queues = queues
-	count := strconv.Itoa(queues)
-	err := t.tell(ctx, t.broker, wire.UpdateTopic, "topic", t.name, "defaultTopic", message.TemplateTopic,
-		"readQueueNums", count, "writeQueueNums", count, "perm", strconv.Itoa(int(message.PermRead|message.PermWrite)),
-		"topicFilterType", "SINGLE_TAG", "topicSysFlag", "0", "order", "false")
+	err := t.session(ctx, t.broker, t.put)
 	t.created = err == nil || ctx.Err() != nil // an interrupted request may have arrived
 	if err != nil {
 		return fmt.Errorf("cannot create the topic %s on %s: %w", t.name, t.brokerName, err)
 	}
+	return t.awaitRoute(ctx)
+}
+
+func (t *topic) put(c *conn) error {
+	count := strconv.Itoa(t.queues)
+	_, err := c.call(wire.UpdateTopic, nil, "topic", t.name, "defaultTopic", message.TemplateTopic,
+		"readQueueNums", count, "writeQueueNums", count, "perm", strconv.Itoa(int(message.PermRead|message.PermWrite)),
+		"topicFilterType", "SINGLE_TAG", "topicSysFlag", "0", "order", "false")
+	return err
+}
+
+func (t *topic) awaitRoute(ctx context.Context) error {
 	// A registration that loses a race is made good by the next regular one, 30 s later.
 	const registrationPeriod = 30 * time.Second
 	return retry(ctx, registrationPeriod+t.timeout, func() (bool, error) {

@@ -1,6 +1,6 @@
 //go:build linux
 
-package main
+package rig
 
 import (
 	"bytes"
@@ -30,15 +30,33 @@ const (
 
 const startLimit = 3 * time.Minute
 
-// A server is a running name server and broker, with a data directory of their own.
-type server struct {
-	dir, nameServer string
-	startUp         time.Duration // until the first accepted send
-	processes       processes
+// serverCore is where servers run. The scripts keep the generator on another.
+const serverCore = "0"
+
+// A Server is a running name server and broker, with a data directory of their own.
+type Server struct {
+	Dir, NameServer string
+	StartUp         time.Duration // until the first accepted send
+	Processes       Processes
 	kill            func() error
+	run             func(context.Context) error
 }
 
-func start(ctx context.Context, c *config, s side, parent string) (_ *server, err error) {
+// StartApogee starts Apogee with its default settings and a new directory under parent.
+func (c *Config) StartApogee(ctx context.Context, parent string) (*Server, error) {
+	s := &Server{}
+	s.run = func(ctx context.Context) error { return s.startApogee(ctx, c) }
+	return s.start(ctx, c, parent)
+}
+
+// StartRocketMQ starts RocketMQ through its script, with a new directory under parent.
+func (c *Config) StartRocketMQ(ctx context.Context, parent, script string, syncFlush bool) (*Server, error) {
+	s := &Server{}
+	s.run = func(ctx context.Context) error { return s.startRocketMQ(ctx, c, script, syncFlush) }
+	return s.start(ctx, c, parent)
+}
+
+func (s *Server) start(ctx context.Context, c *Config, parent string) (*Server, error) {
 	// Load must never reach some other server that happens to hold the port.
 	for port := c.port; port < c.port+portsUsed; port++ {
 		listener, err := net.Listen("tcp", loopback(port))
@@ -47,29 +65,33 @@ func start(ctx context.Context, c *config, s side, parent string) (_ *server, er
 		}
 		_ = listener.Close()
 	}
-	running := &server{dir: filepath.Join(parent, "server"), nameServer: loopback(c.port + nameServerPort), kill: func() error { return nil }}
-	if s == apogee {
-		err = running.startApogee(ctx, c)
-	} else {
-		err = running.startRocketMQ(ctx, c, s)
+	s.Dir, s.NameServer, s.kill = filepath.Join(parent, "server"), loopback(c.port+nameServerPort), func() error { return nil }
+	if err := s.run(ctx); err != nil {
+		return nil, errors.Join(err, s.Stop())
 	}
-	if err != nil {
-		return nil, errors.Join(err, running.stop())
-	}
-	return running, nil
+	return s, nil
 }
 
-// stop kills the server, since its data is not wanted, and removes that.
-func (s *server) stop() error { return errors.Join(s.kill(), os.RemoveAll(s.dir)) }
+// Crash kills the server with SIGKILL and starts it again on the same data.
+func (s *Server) Crash(ctx context.Context) error {
+	if err := s.kill(); err != nil {
+		return err
+	}
+	s.Processes = nil
+	return s.run(ctx)
+}
 
-func (s *server) startApogee(ctx context.Context, c *config) error {
+// Stop kills the server, since its data is not wanted, and removes that.
+func (s *Server) Stop() error { return errors.Join(s.kill(), os.RemoveAll(s.Dir)) }
+
+func (s *Server) startApogee(ctx context.Context, c *Config) error {
 	port := func(n int) string { return strconv.Itoa(c.port + n) }
-	cmd := exec.Command("taskset", "-c", serverCore, c.apogee, "serve", "--data-dir", s.dir,
+	cmd := exec.Command("taskset", "-c", serverCore, c.apogee, "serve", "--data-dir", s.Dir,
 		"--namesrv-port", port(nameServerPort), "--broker-port", port(brokerPort),
 		"--grpc-port", port(grpcPort), "--http-port", port(httpPort))
 	ended, err := s.launch(ctx, cmd, true)
 	if ended != nil {
-		s.processes = processes{cmd.Process.Pid}
+		s.Processes = Processes{cmd.Process.Pid}
 		s.kill = func() error {
 			_ = cmd.Process.Kill() // it may have ended already
 			if failure := <-ended; cmd.ProcessState.Exited() {
@@ -81,16 +103,16 @@ func (s *server) startApogee(ctx context.Context, c *config) error {
 	return err
 }
 
-func (s *server) startRocketMQ(ctx context.Context, c *config, flush side) error {
+func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, syncFlush bool) error {
 	// The first use downloads RocketMQ, which is no part of starting it.
-	if output, err := exec.CommandContext(ctx, c.rocketMQ, "classpath").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, script, "classpath").CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot fetch RocketMQ, which takes a JDK and Maven: %w\n%s", err, output)
 	}
 	flushType := "ASYNC_FLUSH"
-	if flush == syncRocketMQ {
+	if syncFlush {
 		flushType = "SYNC_FLUSH"
 	}
-	cmd := exec.Command(c.rocketMQ, "start", s.dir, "flushDiskType="+flushType, "useEpollNativeSelector=true",
+	cmd := exec.Command(script, "start", s.Dir, "flushDiskType="+flushType, "useEpollNativeSelector=true",
 		"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000",
 		"waitTimeMillsInTransactionQueue=30000") // a commit that is shed as stale would count as lost
 	cmd.Env = append(os.Environ(), "CPUS="+serverCore, "HEAP=4g", "JAVA_OPTS=-XX:+UseSerialGC -XX:+UseTransparentHugePages",
@@ -106,10 +128,10 @@ func (s *server) startRocketMQ(ctx context.Context, c *config, flush side) error
 		err = errors.Join(err, failure)
 	}
 	s.kill = func() error {
-		stop := exec.Command(c.rocketMQ, "stop", s.dir, "KILL")
+		stop := exec.Command(script, "stop", s.Dir, "KILL")
 		stop.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		if output, err := stop.CombinedOutput(); err != nil {
-			return fmt.Errorf("cannot stop RocketMQ; end processes %v by hand: %w\n%s", s.processes, err, output)
+			return fmt.Errorf("cannot stop RocketMQ; end processes %v by hand: %w\n%s", s.Processes, err, output)
 		}
 		return nil
 	}
@@ -117,7 +139,7 @@ func (s *server) startRocketMQ(ctx context.Context, c *config, flush side) error
 		return err
 	}
 	for _, name := range []string{"namesrv.pid", "broker.pid"} {
-		text, err := os.ReadFile(filepath.Join(s.dir, name))
+		text, err := os.ReadFile(filepath.Join(s.Dir, name))
 		if err != nil {
 			return err
 		}
@@ -125,14 +147,14 @@ func (s *server) startRocketMQ(ctx context.Context, c *config, flush side) error
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		s.processes = append(s.processes, pid)
+		s.Processes = append(s.Processes, pid)
 	}
 	return nil
 }
 
 // launch starts cmd, which is the server itself or else a script that leaves it running, and
 // times the first accepted send. Unless cmd could not start, ended will yield how it ended.
-func (s *server) launch(ctx context.Context, cmd *exec.Cmd, isServer bool) (ended <-chan error, err error) {
+func (s *Server) launch(ctx context.Context, cmd *exec.Cmd, isServer bool) (ended <-chan error, err error) {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	// In a group of its own it misses Ctrl-C, and so outlives the clean-up that needs it.
@@ -154,8 +176,8 @@ func (s *server) launch(ctx context.Context, cmd *exec.Cmd, isServer bool) (ende
 		result <- failure
 		close(result)
 	}()
-	err = bench.FirstSend(ctx, s.nameServer, startLimit)
-	s.startUp = time.Since(began)
+	err = bench.FirstSend(ctx, s.NameServer, startLimit)
+	s.StartUp = time.Since(began)
 	return result, err
 }
 

@@ -1,0 +1,141 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/apogee/apogee/internal/wire"
+)
+
+const (
+	// creators is how many connections create topics, each one at a time.
+	creators = 8
+	// checkedTopics is how many of a fleet's topics are read back.
+	checkedTopics = 8
+)
+
+// A Fleet is many topics on one broker. It outlasts restarts of the server, and is never removed.
+type Fleet struct {
+	model  *topic
+	topics []*topic // shuffled, so that sends do not follow the server's memory layout
+
+	latest *run      // the sends that Check reads back
+	starts [][]int64 // where they begin in the checked topics
+}
+
+// NewFleet returns a fleet with no topics yet. Each will have o.Queues queues.
+func NewFleet(ctx context.Context, o Options) (*Fleet, error) {
+	model, err := findBroker(ctx, o.NameServer, o.Broker, o.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	model.queues = o.Queues
+	return &Fleet{model: model}, nil
+}
+
+// Grow creates topics until there are count, and returns once the last has a route.
+func (f *Fleet) Grow(ctx context.Context, count int) error {
+	first := len(f.topics)
+	for number := first; number < count; number++ {
+		f.topics = append(f.topics, f.model.sibling(number))
+	}
+	var wg sync.WaitGroup
+	failures := make([]error, creators)
+	for creator := range creators {
+		wg.Go(func() {
+			failures[creator] = f.model.session(ctx, f.model.broker, func(c *conn) (err error) {
+				for i := first + creator; i < count && err == nil; i += creators {
+					err = f.topics[i].put(c)
+				}
+				return err
+			})
+		})
+	}
+	wg.Wait()
+	if err := cmp.Or(failures...); err != nil {
+		return fmt.Errorf("cannot create %d topics: %w", count, err)
+	}
+	err := f.topics[count-1].awaitRoute(ctx)
+	rand.Shuffle(count, func(i, j int) { f.topics[i], f.topics[j] = f.topics[j], f.topics[i] })
+	return err
+}
+
+// List times the name server's and the broker's lists of topics, each to its last byte, and
+// demands the whole fleet in both.
+func (f *Fleet) List(ctx context.Context) (nameServer, broker time.Duration, err error) {
+	var names wire.TopicList
+	var configs wire.TopicConfigs
+	if nameServer, err = f.list(ctx, f.model.nameServer, wire.GetAllTopics, &names); err != nil {
+		return 0, 0, err
+	}
+	if broker, err = f.list(ctx, f.model.broker, wire.GetAllTopicConfigs, &configs); err != nil {
+		return 0, 0, err
+	}
+	slices.Sort(names.Topics)
+	for _, t := range f.topics {
+		if _, named := slices.BinarySearch(names.Topics, t.name); !named {
+			return 0, 0, fmt.Errorf("the check failed: %s was created, but the name server does not list it", t.name)
+		}
+		if listed := configs.Topics[t.name].WriteQueues; listed != t.queues {
+			return 0, 0, fmt.Errorf("the check failed: %s was created with %d queues, but the broker lists %d", t.name, t.queues, listed)
+		}
+	}
+	return nameServer, broker, nil
+}
+
+func (f *Fleet) list(ctx context.Context, address string, code wire.Code, into any) (took time.Duration, err error) {
+	err = f.model.session(ctx, address, func(c *conn) error {
+		start := now()
+		reply, err := c.call(code, nil)
+		if err != nil {
+			return err
+		}
+		took = c.readAt - start
+		return wire.UnmarshalBody(reply.Body, into)
+	})
+	return took, err
+}
+
+// Send is the [Send] load spread over every queue in turn, with no two sends in a row to one
+// topic. Follow it with [Fleet.Check].
+func (f *Fleet) Send(ctx context.Context, o Options) (*Result, error) {
+	o.Queues = f.model.queues
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	r, count := newRun(o, f.model), len(f.topics)
+	r.ledger.wanted = func(number int) bool { return number/o.Batch%count < checkedTopics }
+	r.frames.shapes = make([]sendShape, count*o.Queues)
+	for i, t := range f.topics {
+		for queue, shape := range newSendFrames(t, r.content, o.Batch).shapes {
+			r.frames.shapes[queue*count+i] = shape
+		}
+	}
+	f.latest, f.starts = r, nil
+	for _, t := range f.topics[:min(count, checkedTopics)] {
+		ends, err := t.ends(ctx, nil)
+		if err != nil {
+			return nil, err
+		}
+		f.starts = append(f.starts, ends)
+	}
+	runtime.GC() // or the garbage of building the frames is collected within the window
+	return &r.result, cmp.Or(r.timeSends(ctx), ctx.Err(), r.faults.err())
+}
+
+// Check reads back all that the latest Send put in a few random topics.
+func (f *Fleet) Check(ctx context.Context) error {
+	f.latest.ledger.forgetReceipts()
+	for i, start := range f.starts {
+		if _, err := f.latest.on(f.topics[i]).readRest(ctx, slices.Clone(start)); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(ctx.Err(), f.latest.ledger.check().err())
+}
