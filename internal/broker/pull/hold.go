@@ -10,6 +10,10 @@ import (
 // blockedPoll is how often a pull that waits for something other than a message looks again.
 const blockedPoll = 250 * time.Millisecond
 
+// Holds of at least longHold end on a whole second, so that an idle broker wakes once for many.
+// Clients allow 10 s beyond the hold.
+const longHold = 10 * time.Second
+
 // Hold parks a pull whose last Read had the given result, and reports whether it did; if not,
 // the result is the answer. wake is called once, when the queue has grown or the time is up,
 // unless the pull is cancelled first. It must not block, and should have the pull Read again.
@@ -21,7 +25,9 @@ func (p *Pull) Hold(last Result, wake func()) bool {
 	}
 	now := s.Clock.Now()
 	if !heldBefore {
-		p.deadline = now.Add(p.hold)
+		if p.deadline = now.Add(p.hold); p.hold >= longHold {
+			p.deadline = p.deadline.Add(time.Second - 1).Truncate(time.Second)
+		}
 	} else if !now.Before(p.deadline) {
 		return false
 	}
