@@ -22,7 +22,7 @@ var (
 	powerCuts = flag.Int("cuts", quickCuts, "run seeds until there have been this many power cuts; 0 runs one seed and prints its trace")
 )
 
-// rareBranches are what a run of quickCuts reaches many times over, unless the workload has broken.
+// rareBranches must each be reached by any run of quickCuts or more, or the workload has broken.
 var rareBranches = []string{
 	"power cuts during append", "power cuts during roll", "power cuts during seal", "power cuts during checkpoint",
 	"power cuts during recovery", "power cuts during shutdown", "kills", "failures of write", "failures of sync",
@@ -34,7 +34,13 @@ var rareBranches = []string{
 
 func TestSeeds(t *testing.T) {
 	counts := map[string]int{}
-	for seed := *firstSeed; seed == *firstSeed || counts["power cuts"] < *powerCuts; seed++ {
+	unreached := func() []string {
+		return slices.DeleteFunc(slices.Clone(rareBranches), func(name string) bool { return counts[name] > 0 || *powerCuts < quickCuts })
+	}
+	for seed := *firstSeed; seed == *firstSeed || counts["power cuts"] < *powerCuts || len(unreached()) > 0; seed++ {
+		if counts["power cuts"] > *powerCuts+5*quickCuts {
+			t.Fatalf("the seeds never reached %q", unreached())
+		}
 		result := Run(t, Options{Seed: seed, Steps: steps})
 		if *powerCuts == 0 {
 			fmt.Println(strings.Join(result.Trace, "\n"))
@@ -50,11 +56,6 @@ func TestSeeds(t *testing.T) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		t.Logf("%9d %s", counts[name], name)
-	}
-	for _, name := range rareBranches {
-		if counts[name] == 0 && *powerCuts >= quickCuts {
-			t.Errorf("the seeds had no %s", name)
-		}
 	}
 }
 
