@@ -33,8 +33,11 @@ func (s *Service) newPass(now int64) *pass { return &pass{Service: s, now: now} 
 type rule func(t *topic.Topic, queues int) ([]int64, error)
 
 func (p *pass) trimAll(keepFrom rule) (failures error) {
+	// The index has a new topic's first message a moment before the registry has the topic, which
+	// would look deleted. Readers waits out that moment, so it comes second.
+	topics := p.Store.Topics()
 	p.readers, p.horizons = p.Offsets.Readers(), map[time.Duration]store.Horizon{}
-	for id, queues := range p.Store.Topics() {
+	for id, queues := range topics {
 		t := p.Topics.ByID(id)
 		if p.loop.Stopped() {
 			return nil
