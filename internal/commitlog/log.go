@@ -217,9 +217,20 @@ func (l *Log) Roll() error {
 	return oldFile.Close()
 }
 
-func (l *Log) createSegment(first, prevTerm uint64) error {
+// StartSegment adds an empty segment to a log that is not open.
+func StartSegment(files disk.Series, first, prevTerm uint64) error {
+	_, err := writeSegment(files, first, prevTerm)
+	return err
+}
+
+func writeSegment(files disk.Series, first, prevTerm uint64) (*segment, error) {
 	s := &segment{segmentHeader: segmentHeader{First: first, PrevTerm: prevTerm, Salt: rand.Uint32()}, end: segmentHeaderBytes}
-	if err := disk.WriteFile(l.files.FS, l.files.Path(first), disk.EncodeHeader(segmentMagic, s.segmentHeader)); err != nil {
+	return s, disk.WriteFile(files.FS, files.Path(first), disk.EncodeHeader(segmentMagic, s.segmentHeader))
+}
+
+func (l *Log) createSegment(first, prevTerm uint64) error {
+	s, err := writeSegment(l.files, first, prevTerm)
+	if err != nil {
 		return err
 	}
 	l.filesMu.Lock()

@@ -60,19 +60,28 @@ func ReadHeader(fs vfs.FS, path, magic string, fields any) error {
 	}
 	defer func() { _ = f.Close() }()
 	b := make([]byte, HeaderSize(fields))
-	if _, err := io.ReadFull(f, b); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return &DamageError{path, 0, "the file is too short"}
-	} else if err != nil {
+	n, err := io.ReadFull(f, b)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return err
 	}
-	version, sumAt := binary.LittleEndian.Uint32(b[4:]), len(b)-4
-	if string(b[:4]) == magic && version > FormatVersion {
+	return DecodeHeader(b[:n], path, magic, fields)
+}
+
+// DecodeHeader is ReadHeader for a file whose content starts with b.
+func DecodeHeader(b []byte, path, magic string, fields any) error {
+	sumAt := HeaderSize(fields) - 4
+	if len(b) < sumAt+4 {
+		return &DamageError{path, 0, "the file is too short"}
+	}
+	// A checksum that fits this version shows that a higher one is only damage.
+	asOurs := Checksum(Checksum(0, binary.LittleEndian.AppendUint32([]byte(magic), FormatVersion)), b[8:sumAt])
+	if version := binary.LittleEndian.Uint32(b[4:]); string(b[:4]) == magic && version > FormatVersion && asOurs != binary.LittleEndian.Uint32(b[sumAt:]) {
 		return fmt.Errorf("%s has format %d and this Apogee reads up to %d; run a newer release", path, version, FormatVersion)
 	}
 	if string(b[:4]) != magic || Checksum(0, b[:sumAt]) != binary.LittleEndian.Uint32(b[sumAt:]) {
 		return &DamageError{path, 0, "the header fails its checksum"}
 	}
-	_, err = binary.Decode(b[8:sumAt], binary.LittleEndian, fields)
+	_, err := binary.Decode(b[8:sumAt], binary.LittleEndian, fields)
 	return err
 }
 

@@ -51,6 +51,10 @@ func (vs *Views) Read(number uint64, f func(*View) error) (err error) {
 		return err
 	}
 	defer vs.release(v)
+	return v.guard(f)
+}
+
+func (v *View) guard(f func(*View) error) (err error) {
 	before := debug.SetPanicOnFault(true)
 	defer func() {
 		debug.SetPanicOnFault(before)

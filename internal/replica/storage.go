@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.etcd.io/raft/v3"
@@ -42,8 +41,7 @@ func (s *storage) loadIdentity() error {
 	err := disk.ReadHeader(s.fs, s.identityPath, identityMagic, &s.identity)
 	switch empty := s.log.LastIndex() == 0; {
 	case errors.Is(err, fs.ErrNotExist) && empty:
-		// The first vote saves it, before any entry. Its encoding has one size, so that simulations replay.
-		s.identity.ID = 1<<61 + rand.Uint64N(1<<61)
+		s.identity.ID = NewID() // the first vote saves it, before any entry
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("%s is missing, though the log is not empty; restore it from a copy", s.identityPath)

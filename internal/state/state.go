@@ -55,18 +55,22 @@ func Open(fs vfs.FS, dir string, log *slog.Logger) (*DB, error) {
 	}
 	s := &DB{fs: fs, dir: dir}
 	var err error
-	s.db, err = pebble.Open(dir, &pebble.Options{
-		FS: markersLast{fs}, Logger: logger{log}, DisableWAL: true,
-		// By default damage is fatal. The read that meets it returns an error, which is enough.
-		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
-		MemTableSize:  memTableBytes, CacheSize: cacheBytes,
-		FormatMajorVersion: pebble.FormatValueSeparation, // fixed, so that no upgrade is a surprise
-	})
+	s.db, err = pebble.Open(dir, options(fs, log))
 	if err != nil {
 		return nil, s.explain(err)
 	}
 	s.batch = s.db.NewBatch()
 	return s, nil
+}
+
+func options(fs vfs.FS, log *slog.Logger) *pebble.Options {
+	return &pebble.Options{
+		FS: markersLast{fs}, Logger: logger{log}, DisableWAL: true,
+		// By default damage is fatal. The read that meets it returns an error, which is enough.
+		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+		MemTableSize:  memTableBytes, CacheSize: cacheBytes,
+		FormatMajorVersion: pebble.FormatValueSeparation, // fixed, so that no upgrade is a surprise
+	}
 }
 
 // markersLast syncs the directory before Pebble creates a marker file. Pebble syncs a new

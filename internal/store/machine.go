@@ -110,14 +110,8 @@ func (m *machine) applyRows(c replica.Committed, rows []record.Record) error {
 		m.state.StageMembers(c.Members)
 	}
 	for _, r := range rows {
-		key, value, err := r.Row()
-		if err != nil {
+		if err := StageRecord(m.state, r); err != nil {
 			return err
-		}
-		if r.Kind() == record.DeleteRange {
-			m.state.StageDeleteRange(key, value)
-		} else {
-			m.state.Stage(key, value)
 		}
 	}
 	if err := m.state.Commit(c.Index); err != nil {

@@ -203,6 +203,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 		fs := copyDisk()
 		rewrite(t, fs, path, func(b []byte) []byte {
 			b[4]++
+			b[8]++ // a version that alone has changed is damage
 			return b
 		})
 		wantError(t, m.reopen(fs), path, "run a newer release")

@@ -110,12 +110,7 @@ func (s *Store) takeSnapshot() error {
 	// Its name is the entry, which is known only once it is written.
 	draft := s.snapshots.Path(0)
 	w := commitlog.NewBundle(s.options.FS, draft)
-	var scratch []byte
-	applied, err := s.state.Dump(func(key, value []byte) bool {
-		scratch = record.AppendRow(scratch[:0], 0, key, value)
-		w.Add(scratch)
-		return !s.closing.Load()
-	})
+	applied, err := DumpRows(s.state, w, func() bool { return !s.closing.Load() })
 	if err != nil || s.closing.Load() || applied <= s.snapshot {
 		w.Discard()
 		return s.stopIfDamaged(err)

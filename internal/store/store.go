@@ -100,6 +100,9 @@ func Open(o Options) (_ *Store, err error) {
 	if s.lock, err = lockDir(o.FS, o.Dir); err != nil {
 		return nil, err
 	}
+	if err := CheckFinished(o.FS, o.Dir); err != nil {
+		return nil, err
+	}
 	s.openSpace()
 	s.readers.current.Store(new(sync.RWMutex))
 	s.snapshots = disk.Series{FS: o.FS, Dir: s.path("log"), Suffix: ".rows"}

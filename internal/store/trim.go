@@ -11,6 +11,14 @@ import (
 // The table firsts has the start of each queue that has been trimmed:
 //
 //	topic id (4) | queue (4), big-endian → first offset (8)
+//
+// A key that goes on with endSuffix has instead the least end of a queue whose last messages a
+// repair could not save.
+const endSuffix = 'e'
+
+func queueKey(q message.QueueID) []byte {
+	return binary.BigEndian.AppendUint32(topicPrefix(q.Topic), q.Index)
+}
 
 func topicPrefix(id message.TopicID) []byte { return binary.BigEndian.AppendUint32(nil, uint32(id)) }
 
@@ -18,11 +26,16 @@ func (s *Store) observeFirst(key, value []byte) error {
 	if value == nil { // with its topic
 		return nil
 	}
-	if len(key) != 8 || len(value) != 8 {
+	isEnd := len(key) == 9 && key[8] == endSuffix
+	if len(key) != 8 && !isEnd || len(value) != 8 {
 		return errors.New("the row is malformed")
 	}
 	q := message.QueueID{Topic: message.TopicID(binary.BigEndian.Uint32(key)), Index: binary.BigEndian.Uint32(key[4:])}
-	s.index.SetFirst(q, int64(binary.LittleEndian.Uint64(value)))
+	if offset := int64(binary.LittleEndian.Uint64(value)); isEnd {
+		s.index.RaiseEnd(q, offset)
+	} else {
+		s.index.SetFirst(q, offset)
+	}
 	return nil
 }
 
@@ -30,7 +43,7 @@ func (s *Store) observeFirst(key, value []byte) error {
 // Their space is freed by a later [Store.Reclaim].
 func (tx *Tx) Trim(q message.QueueID, first int64) {
 	if !tx.Dropped(q.Topic) {
-		tx.Put(firsts, binary.BigEndian.AppendUint32(topicPrefix(q.Topic), q.Index), binary.LittleEndian.AppendUint64(nil, uint64(first)))
+		tx.Put(firsts, queueKey(q), binary.LittleEndian.AppendUint64(nil, uint64(first)))
 	}
 }
 
