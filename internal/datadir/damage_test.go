@@ -76,7 +76,7 @@ func TestEveryHarmToEveryKindOfFile(t *testing.T) {
 	before, segments := original(t), glob(fixture, "log/0*.log")
 	for kind, files := range map[string][]string{
 		"segment": segments[:len(segments)-1], "last segment": segments[len(segments)-1:], "kept": glob(fixture, "log/kept-*"),
-		"snapshot": glob(fixture, "log/*.rows"), "identity": {"identity"}, "index": glob(fixture, "index/*"), "state": glob(fixture, "state/*.sst"),
+		"snapshot": glob(fixture, "log/*.rows"), "identity": {"identity"}, "index": glob(fixture, "index/*"), "state": glob(fixture, "state/[0M]*[^g]"), // tables and manifests
 	} {
 		for harm := range harms {
 			for seed := range 2 * *seeds {
@@ -142,7 +142,7 @@ func wantAllTheRest(t *testing.T, dir string, before map[queue][]wire.Record, re
 				return l.Topic == q.topic && l.Queue == q.number && l.Offsets != nil && within(*l.Offsets, r.QueueOffset)
 			})
 			if len(after[q]) > 0 && after[q][0].LogOffset == r.LogOffset {
-				want(t, "a message", fmt.Sprint(after[q][0].QueueOffset, after[q][0].Body, listed), fmt.Sprint(r.QueueOffset, r.Body, false))
+				want(t, "a message", fmt.Sprint(after[q][0].QueueOffset, string(after[q][0].Body), listed), fmt.Sprint(r.QueueOffset, string(r.Body), false))
 				after[q] = after[q][1:]
 				continue
 			}

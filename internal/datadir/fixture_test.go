@@ -63,8 +63,8 @@ func wantEverythingOfTheFormat(t *testing.T, dir string) {
 		return true
 	})
 	must(t, err)
-	want(t, "the kinds of record", fmt.Sprint(slices.Sorted(maps.Keys(kinds))), "[1 2 3 4 5]")
-	want(t, "the tables", fmt.Sprint(slices.Sorted(maps.Keys(tables))), "[0 1 2 3 4 5 6 7 8 9 10 11 12 13 14]")
+	want(t, "the kinds of record", fmt.Sprintf("%d", slices.Sorted(maps.Keys(kinds))), "[1 2 3 4 5]")
+	want(t, "the tables", fmt.Sprintf("%d", slices.Sorted(maps.Keys(tables))), "[0 1 2 3 4 5 6 7 8 9 10 11 12 13 14]")
 	want(t, "whether it has a kept file and a snapshot", len(glob(dir, "log/kept-*.log")) > 0 && len(glob(dir, "log/*.rows")) == 1, true)
 }
 
@@ -98,6 +98,7 @@ func wantFixtureValues(t *testing.T, dir string) {
 	want(t, "the reset offset", b.ask(wire.QueryConsumerOffset, "billing", "orders", 1), 3)
 	want(t, "whether another gets the lock", b.lock("stranger"), false)
 
+	b.advance(time.Minute)
 	b.Call(wire.Heartbeat, nil, wire.HeartbeatBody{ClientID: "p", Producers: []wire.ProducerData{{Group: "producers"}}}).OK()
 	var asked *wiretest.Reply
 	eventually(t, "the producer is asked", func() bool {
