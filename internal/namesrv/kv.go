@@ -2,8 +2,8 @@ package namesrv
 
 import (
 	"maps"
-	"sync"
 
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/refusal"
 )
 
@@ -16,7 +16,7 @@ const (
 // A KV is a bounded table of text by namespace and key. It lives in memory only: unlike
 // RocketMQ's, it is empty after a restart. The zero value is ready for concurrent use.
 type KV struct {
-	mu         sync.Mutex
+	mu         guard.Mutex
 	namespaces map[string]map[string]string
 	entries    int
 	bytes      int

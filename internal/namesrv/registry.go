@@ -9,9 +9,9 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 )
 
@@ -43,7 +43,7 @@ type Registry struct {
 	clock clock.Clock
 	log   *slog.Logger
 
-	mu     sync.RWMutex
+	mu     guard.RWMutex
 	groups map[string]*group // by broker name
 	closed bool
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/commitlog"
 	"github.com/apogee/apogee/internal/disk"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/index"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/replica"
@@ -82,7 +83,7 @@ type Store struct {
 	cause   error // why it stopped
 
 	tx      Tx
-	mu      sync.Mutex // guards tx
+	mu      guard.Mutex // guards tx
 	hasRoom sync.Cond
 }
 

@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 
 	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/record"
 	"github.com/apogee/apogee/internal/refusal"
@@ -139,6 +140,9 @@ func update(begin func() (*Tx, error), f func(*Tx) error) error {
 // Commit ends the transaction. The waiter, if any, is told when this transaction and all before
 // it have reached the stage: perhaps before Commit returns. Only one that wrote may ask for Written.
 func (tx *Tx) Commit(stage Stage, waiter Waiter) {
+	if cause := recover(); cause != nil { // it was deferred, and the records may be only some of them
+		guard.Stop(cause)
+	}
 	s, last := tx.store, tx.open
 	size := len(last.data.B)
 	if size == 0 && tx.broken == nil {

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/apogee/apogee/internal/broker/attribute"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -64,7 +64,7 @@ func IsTool(name string) bool { return name == "TOOLS_CONSUMER" || name == "__MO
 type Registry struct {
 	store *store.Store
 
-	mu     sync.RWMutex
+	mu     guard.RWMutex
 	byName map[string]*Config
 }
 

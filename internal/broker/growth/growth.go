@@ -16,12 +16,12 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -52,7 +52,7 @@ type Service struct {
 	// uncut has the steps of each topic that awaits a cut. The store's transaction guards it.
 	uncut map[message.TopicID][]step
 
-	mu        sync.RWMutex
+	mu        guard.RWMutex
 	committed map[message.TopicID][]step
 }
 

@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/multimap"
 	"github.com/apogee/apogee/internal/refusal"
@@ -54,7 +54,7 @@ type Service struct {
 	clock      clock.Clock
 	stopSweeps func()
 
-	mu    sync.Mutex // taken before the store's
+	mu    guard.Mutex // taken before the store's
 	locks multimap.Map[string, message.QueueID, *lock]
 	count int
 	// nextExpiry is no later than any lock's, so that most sweeps have nothing to do.

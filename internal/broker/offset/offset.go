@@ -9,13 +9,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/multimap"
 	"github.com/apogee/apogee/internal/store"
@@ -45,13 +45,13 @@ type Book struct {
 	stopSweeps   func()
 	latestStored int64 // as of the last sweep
 
-	mu       sync.Mutex // taken after the store's, never before
+	mu       guard.Mutex // taken after the store's, never before
 	readings map[place]*Reading
 	rewound  map[message.QueueID]int64 // see Rewound
 	notes    map[cursor]int64
 	flushing clock.Timer // set while there are notes
 
-	readersMu sync.RWMutex
+	readersMu guard.RWMutex
 	topicsOf  multimap.Map[string, message.TopicID, struct{}]
 	groupsOf  multimap.Map[message.TopicID, string, bool] // whether the group has locked the topic
 }

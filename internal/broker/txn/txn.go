@@ -11,7 +11,6 @@ import (
 	"errors"
 	"log/slog"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/member"
@@ -19,6 +18,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/multimap"
 	"github.com/apogee/apogee/internal/refusal"
@@ -73,7 +73,7 @@ type Service struct {
 	log     *slog.Logger
 	loop    *clock.Loop
 
-	mu        sync.Mutex
+	mu        guard.Mutex
 	undecided map[int64]*half // by log offset
 	schedule  schedule
 	unasked   multimap.Map[string, *half, struct{}] // due, by the group that has no producer to ask

@@ -1,0 +1,5 @@
+package guard
+
+import "time"
+
+func SetPatience(d time.Duration) { patience = d }
