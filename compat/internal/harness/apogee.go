@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -41,7 +42,7 @@ func (a *apogee) logFile() string { return filepath.Join(a.dir, "apogee.log") }
 
 func (a *apogee) args() []string {
 	args := []string{
-		"serve", "--data-dir", filepath.Join(a.dir, "data"),
+		"serve", "--data-dir", cmp.Or(a.opts.DataDir, filepath.Join(a.dir, "data")),
 		"--namesrv-port", strconv.Itoa(a.ports.namesrv()),
 		"--broker-port", strconv.Itoa(a.ports.broker()),
 		"--grpc-port", strconv.Itoa(a.ports.grpc()),

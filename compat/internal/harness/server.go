@@ -12,6 +12,7 @@ type Options struct {
 	NoAutoCreate bool
 	DelayLevels  string // as in messageDelayLevel; empty for the default
 	Advertise    string // the broker's host:port in routes; Apogee only
+	DataDir      string // empty for a temporary one; Apogee only
 }
 
 // A Server is a name server and a broker that keep their addresses and data across restarts.
