@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/debug"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/apogee/apogee/internal/server"
@@ -64,6 +65,7 @@ func serve(command *cobra.Command, config server.Config) error {
 		debug.SetGCPercent(50)
 	}
 	config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	config.MemoryBytes, config.OpenFiles = limitMemory(memlimit.FromCgroup, config.Log), openFileLimit()
 	err := serveOnce(command, config)
 	if errors.Is(err, store.ErrStateDamaged) {
 		config.Log.Error("starting again", "reason", err)

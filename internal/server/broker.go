@@ -44,7 +44,7 @@ func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, 
 		return nil, err
 	}
 	filters := new(filter.Compiler)
-	members, err := member.Open(s.store, topics, groups, filters, c.Clock, c.Log)
+	members, err := member.Open(s.store, topics, groups, filters, r.limits.memberBytes, c.Clock, c.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, 
 	transactions.Start()
 
 	return &remoting.Door{
-		Cluster: c.Cluster, BrokerName: c.BrokerName, Advertised: advertised,
+		Cluster: c.Cluster, BrokerName: c.BrokerName, Advertised: advertised, MaxHeldPullBytes: r.limits.heldPullBytes,
 		Topics: topics, Groups: groups, Members: members, Offsets: offsets, Filters: filters, Pulls: pulls, Queries: queries,
 		Locks: locks, Timers: timers, Retries: retries, Repeats: repeats, Transactions: transactions,
 		Sends: &send.Service{

@@ -33,6 +33,9 @@ type Config struct {
 	DelayLevels                                 string
 	Cluster, BrokerName                         string
 
+	// What the process may use, or 0 if it has no limit.
+	MemoryBytes, OpenFiles int64
+
 	// What the server runs on. Tests replace these.
 	FS           vfs.FS
 	Clock        clock.Clock
@@ -63,6 +66,7 @@ type resolved struct {
 	retention      time.Duration
 	maxDisk        int64
 	levels         timer.Levels
+	limits         limits
 	listenIP       netip.Addr
 	advertisedHost string // empty: each connection's own IP
 	advertisedIP   netip.Addr
@@ -90,6 +94,9 @@ func (c *Config) resolve() (r resolved, err error) {
 		} else if r.maxDisk < store.MinBytes {
 			return r, fmt.Errorf("--max-disk is %d bytes; give a unit, and at least %dMiB", r.maxDisk, store.MinBytes>>20)
 		}
+	}
+	if r.limits, err = limitsFor(c.MemoryBytes, c.OpenFiles); err != nil {
+		return r, err
 	}
 	if c.DataDir == "" {
 		return r, fmt.Errorf("--data-dir is empty; name a directory, such as %s", DefaultConfig().DataDir)

@@ -69,8 +69,8 @@ func start(c Config) (_ *Server, err error) {
 			_ = s.Close() // it can only repeat err
 		}
 	}()
-	s.serveHTTP(l.http, httpdoor.Handler(s.ready.Load), c.Log)
-	s.serveHTTP(l.grpc, grpcdoor.Handler(), c.Log)
+	s.serveHTTP(l.http, httpdoor.Handler(s.ready.Load), r.limits.httpConnections, c.Log)
+	s.serveHTTP(l.grpc, grpcdoor.Handler(), r.limits.httpConnections, c.Log)
 
 	if s.store, err = store.Open(store.Options{FS: c.FS, Dir: c.DataDir, Clock: c.Clock, Log: c.Log, SegmentBytes: c.SegmentBytes, MaxBytes: r.maxDisk}); err != nil {
 		s.store = nil // it has closed itself
@@ -85,18 +85,15 @@ func start(c Config) (_ *Server, err error) {
 		return nil, err
 	}
 
-	broker, names := transport.NewServer(door.Open, c.Clock, c.Log), transport.NewServer(nameserver.New(registry).Open, c.Clock, c.Log)
-	broker.Accept(l.broker)
-	broker.Accept(l.vip)
-	names.Accept(l.namesrv)
+	connections := transport.NewServer(r.limits.transport, c.Clock, c.Log)
+	connections.Accept(l.broker, door.Open)
+	connections.Accept(l.vip, door.Open)
+	connections.Accept(l.namesrv, nameserver.New(registry).Open)
 	s.onStop(func() {
 		door.Repeats.Draining()
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
-		var draining sync.WaitGroup
-		draining.Go(func() { names.Shutdown(ctx) })
-		broker.Shutdown(ctx)
-		draining.Wait()
+		connections.Shutdown(ctx)
 	})
 	s.ready.Store(true)
 	return s, nil
@@ -104,10 +101,11 @@ func start(c Config) (_ *Server, err error) {
 
 func (s *Server) onStop(stop func()) { s.stops = append(s.stops, stop) }
 
-func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, log *slog.Logger) {
+func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConnections int64, log *slog.Logger) {
 	server := &http.Server{
 		Handler: handler, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, Protocols: new(http.Protocols),
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		MaxHeaderBytes: maxHTTPHeaderBytes, ConnState: closeBeyond(maxConnections),
 	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)

@@ -6,11 +6,13 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/apogee/apogee/internal/buffer"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -22,6 +24,9 @@ const (
 	requestOverhead   = 256
 	goroutineOverhead = 8 << 10
 
+	// A reader that always finds another request lets other goroutines run after this many.
+	requestsPerTurn = 64
+
 	lingerTimeout = time.Second
 )
 
@@ -29,12 +34,14 @@ const (
 type Conn struct {
 	socket net.Conn
 	io     socket
+	intake intake
 	server *Server
 
 	reading    context.Context // ends when no more requests are wanted
 	endReading context.CancelFunc
 	idleSweeps atomic.Int32
 	held       atomic.Int64
+	charged    atomic.Int64 // the part of held that counts towards the server's limit
 	wakeWriter chan struct{}
 
 	mu struct {
@@ -43,6 +50,9 @@ type Conn struct {
 		queued  []*buffer.Buffer
 		writing bool
 		closed  bool
+
+		queuedBytes, takenBytes int64 // of memory, waiting and being written
+		writes                  int64 // finished
 	}
 	// deferred is what the reader has queued and not yet seen to: replies to requests of one code.
 	deferred struct {
@@ -57,7 +67,7 @@ type Conn struct {
 func newConn(socket net.Conn, server *Server) *Conn {
 	c := &Conn{socket: socket, io: newSocket(socket), server: server, wakeWriter: make(chan struct{}, 1)}
 	c.reading, c.endReading = context.WithCancel(context.Background())
-	c.mu.changed.L = &c.mu
+	c.mu.changed.L, c.intake.conn = &c.mu, c
 	return c
 }
 
@@ -73,29 +83,49 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(a.Addr().Unmap().WithZone(""), a.Port())
 }
 
-func (c *Conn) run(session Session) {
+func (c *Conn) run(open func(*Conn) Session) {
 	var writer sync.WaitGroup
 	writer.Go(c.writeLoop)
-	if err := c.readLoop(session); errors.Is(err, wire.ErrMalformed) {
-		// The protocol has no way to report this: without a header there is no request to answer.
-		c.server.log.Warn("closing a connection", "client", c.Remote(), "error", err)
-	}
-	session.Close()
+	c.serve(open)
 	c.waitUntilHeldBelow(1)
 	c.linger()
 	c.Close()
 	writer.Wait()
 }
 
+func (c *Conn) serve(open func(*Conn) Session) {
+	defer c.contain() // in opening or closing the session
+	session := open(c)
+	if err := c.readLoop(session); errors.Is(err, wire.ErrMalformed) {
+		// The protocol has no way to report this: without a header there is no request to answer.
+		c.server.log.Warn("closing a connection", "client", c.Remote(), "error", err)
+	}
+	session.Close()
+}
+
+// contain, when deferred, ends a panic and with it the connection. That releases whatever the
+// request held, and tells the client no more than is known: it may or may not have taken effect.
+func (c *Conn) contain() {
+	if cause := recover(); cause != nil {
+		c.server.log.Error("closing a connection", "client", c.Remote(), "error", guard.Survive(cause))
+		c.Close()
+	}
+}
+
 func (c *Conn) readLoop(session Session) error {
-	reader := wire.NewReader(c.io, frameBudget{c})
+	reader := wire.NewReader(&c.intake, &c.intake)
 	defer reader.Release()
-	for {
-		if c.deferred.bytes > 0 && (!reader.Ready() || c.deferred.bytes >= maxDeferredBytes || c.held.Load() >= maxHeldBytes) {
+	defer c.contain()
+	for served := 1; ; served++ {
+		limit := c.heldLimit()
+		if c.deferred.bytes > 0 && (!reader.Ready() || c.deferred.bytes >= maxDeferredBytes || c.held.Load() >= limit) {
 			c.writeDeferred()
 		}
-		if c.held.Load() >= maxHeldBytes && !c.waitUntilHeldBelow(maxHeldBytes) {
+		if c.held.Load() >= limit && !c.waitUntilHeldBelow(limit) {
 			return net.ErrClosed
+		}
+		if served%requestsPerTurn == 0 && reader.Buffered() > 0 {
+			runtime.Gosched()
 		}
 		command, err := reader.Next()
 		if c.deferred.bytes > 0 && (err != nil || command.Code != c.deferred.code) {
@@ -103,6 +133,9 @@ func (c *Conn) readLoop(session Session) error {
 		}
 		if err != nil {
 			return err
+		}
+		if c.intake.arriving.Load() {
+			c.intake.arriving.Store(false)
 		}
 		if c.idleSweeps.Load() != 0 {
 			c.idleSweeps.Store(0)
@@ -138,16 +171,20 @@ func (c *Conn) stopReading() {
 }
 
 // Close drops the connection at once, with any replies not yet written.
-func (c *Conn) Close() {
+func (c *Conn) Close() { c.close() }
+
+func (c *Conn) close() (wasOpen bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.mu.closed {
+	if wasOpen = !c.mu.closed; wasOpen {
 		c.mu.closed, c.mu.queued = true, nil
+		c.server.held.Add(-c.charged.Swap(writtenOff))
 		c.mu.changed.Broadcast()
 		c.endReading()
 		close(c.wakeWriter)
 		_ = c.socket.Close()
 	}
+	return wasOpen
 }
 
 // A Hold stands for a request that will be answered after Serve has returned. It counts towards
@@ -157,7 +194,7 @@ type Hold int
 // Hold starts a hold for a request of the given size. End it with [Frame.Post] or [Conn.Release].
 func (c *Conn) Hold(bytes int) Hold {
 	bytes += requestOverhead
-	c.held.Add(int64(bytes))
+	c.addHeld(int64(bytes))
 	return Hold(bytes)
 }
 
@@ -165,7 +202,7 @@ func (c *Conn) Hold(bytes int) Hold {
 func (c *Conn) Release(h Hold) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.held.Add(-int64(h))
+	c.addHeld(-int64(h))
 	c.mu.changed.Broadcast()
 }
 
@@ -174,20 +211,14 @@ func (c *Conn) Go(bytes int, f func()) {
 	hold := c.Hold(bytes + goroutineOverhead)
 	c.server.running.Go(func() {
 		defer c.Release(hold)
+		defer c.contain()
 		f()
 	})
 }
 
-type frameBudget struct{ conn *Conn }
-
-func (b frameBudget) Acquire(n int) error {
-	return b.conn.server.budget.Acquire(b.conn.reading, int64(n))
-}
-
-func (b frameBudget) Release(n int) { b.conn.server.budget.Release(int64(n)) }
-
 // Abort logs why a request cannot be answered safely, and closes the connection instead.
 func (c *Conn) Abort(cause error) {
-	c.server.log.Warn("closing a connection", "client", c.Remote(), "error", cause)
-	c.Close()
+	if c.close() {
+		c.server.log.Warn("closing a connection", "client", c.Remote(), "error", cause)
+	}
 }

@@ -25,10 +25,11 @@ func (c *Conn) enqueue(head []byte, body *buffer.Buffer, ended Hold) {
 	last.Grow(size)
 	last.B = append(last.B, head...)
 	if body != nil {
-		queued, size = append(queued, body), size+len(body.B)
+		queued, size = append(queued, body), size+cap(body.B) // a small body may hold a large buffer
 	}
 	c.mu.queued = queued
-	c.held.Add(int64(size) - int64(ended))
+	c.mu.queuedBytes += int64(size)
+	c.addHeld(int64(size) - int64(ended))
 }
 
 // post queues a frame for the writer goroutine. It never blocks.
@@ -45,10 +46,14 @@ func (c *Conn) post(frame []byte, ended Hold) {
 func (c *Conn) send(head []byte, body *buffer.Buffer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for c.mu.writing && !c.mu.closed && c.queuedBytes() >= maxHeldBytes {
+	var waited Hold
+	for c.mu.writing && !c.mu.closed && c.mu.queuedBytes >= maxHeldBytes {
+		if waited == 0 && body != nil {
+			waited = c.Hold(cap(body.B))
+		}
 		c.mu.changed.Wait()
 	}
-	c.enqueue(head, body, 0)
+	c.enqueue(head, body, waited)
 	c.writeOnce()
 }
 
@@ -74,13 +79,6 @@ func (c *Conn) writeDeferred() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writeOnce()
-}
-
-func (c *Conn) queuedBytes() (n int) {
-	for _, b := range c.mu.queued {
-		n += len(b.B)
-	}
-	return n
 }
 
 func (c *Conn) signalWriter() {
@@ -110,10 +108,10 @@ func (c *Conn) writeQueued() (wrote bool) {
 	}
 	c.mu.writing = true
 	c.taken, c.mu.queued = c.mu.queued, c.taken[:0]
+	c.mu.takenBytes, c.mu.queuedBytes = c.mu.queuedBytes, 0
 	c.mu.Unlock()
 
-	written, err := c.write(c.taken)
-	if err != nil {
+	if c.write(c.taken) != nil {
 		c.Close()
 	}
 	for _, b := range c.taken {
@@ -123,17 +121,19 @@ func (c *Conn) writeQueued() (wrote bool) {
 
 	c.mu.Lock()
 	c.mu.writing = false
-	c.held.Add(-written)
+	c.addHeld(-c.mu.takenBytes)
+	c.mu.takenBytes = 0
+	c.mu.writes++
 	c.mu.changed.Broadcast()
 	return true
 }
 
-func (c *Conn) write(buffers []*buffer.Buffer) (size int64, err error) {
+func (c *Conn) write(buffers []*buffer.Buffer) error {
 	for _, b := range buffers {
-		c.parts, size = append(c.parts, b.B), size+int64(len(b.B))
+		c.parts = append(c.parts, b.B)
 	}
-	err = c.io.writeAll(c.parts)
+	err := c.io.writeAll(c.parts)
 	clear(c.parts)
 	c.parts = c.parts[:0]
-	return size, err
+	return err
 }

@@ -1,5 +1,6 @@
 // Package transport serves remoting connections: it reads frames, hands them to a door, and
-// writes the replies. It bounds the memory that a connection can hold by pausing its reader.
+// writes the replies. It bounds the memory that a connection can hold by pausing its reader, and
+// what all hold together by closing those that have stalled.
 package transport
 
 import (
@@ -8,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -22,11 +24,7 @@ const (
 	idleTimeout   = 120 * time.Second
 	sweepInterval = 10 * time.Second
 
-	// largeFrameBudget bounds the memory of all large frames that are being read or served.
-	largeFrameBudget = 128 << 20
-
-	maxConnections = 100_000
-	acceptBackoff  = 50 * time.Millisecond
+	acceptBackoff = 50 * time.Millisecond
 )
 
 // A Session serves one connection.
@@ -40,10 +38,15 @@ type Session interface {
 
 // A Server accepts connections and gives each a session.
 type Server struct {
-	open   func(*Conn) Session
+	limits Limits
 	log    *slog.Logger
-	budget *semaphore.Weighted
 
+	sendFrames, hugeFrames lane
+	held                   atomic.Int64 // beyond the connections' allowances
+	pressure               chan struct{}
+
+	stopRelief func()
+	relieving  sync.WaitGroup
 	stopSweeps func()
 	running    sync.WaitGroup
 
@@ -51,17 +54,25 @@ type Server struct {
 	listeners []net.Listener
 	conns     map[*Conn]struct{}
 	draining  bool
+	surplus   int  // connections that are being turned away
+	warned    bool // of that, since the last sweep
 }
 
-// NewServer returns a server that calls open for each new connection. Shut it down after use.
-func NewServer(open func(*Conn) Session, c clock.Clock, log *slog.Logger) *Server {
-	s := &Server{open: open, log: log, budget: semaphore.NewWeighted(largeFrameBudget), conns: map[*Conn]struct{}{}}
+// NewServer returns a server with no listeners. Shut it down after use.
+func NewServer(limits Limits, c clock.Clock, log *slog.Logger) *Server {
+	s := &Server{limits: limits, log: log, pressure: make(chan struct{}, 1), conns: map[*Conn]struct{}{}}
+	sends, huge := limits.lanes()
+	s.sendFrames.Weighted, s.hugeFrames.Weighted = semaphore.NewWeighted(sends), semaphore.NewWeighted(huge)
 	s.stopSweeps = clock.Every(c, sweepInterval, s.closeIdle)
+	ctx, stop := context.WithCancel(context.Background())
+	s.stopRelief = stop
+	s.relieving.Go(func() { s.relieveLoop(ctx) })
 	return s
 }
 
-// Accept serves the listener in the background until Shutdown, which closes it.
-func (s *Server) Accept(listener net.Listener) {
+// Accept serves the listener in the background until Shutdown, which closes it. It calls open for
+// each new connection.
+func (s *Server) Accept(listener net.Listener, open func(*Conn) Session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.listeners = append(s.listeners, listener)
@@ -72,7 +83,7 @@ func (s *Server) Accept(listener net.Listener) {
 			case errors.Is(err, net.ErrClosed):
 				return
 			case err == nil:
-				s.adopt(socket)
+				s.adopt(socket, open)
 			case !failing:
 				s.log.Warn("cannot accept connections; if files ran out, raise ulimit -n", "error", err)
 			}
@@ -83,20 +94,30 @@ func (s *Server) Accept(listener net.Listener) {
 	})
 }
 
-func (s *Server) adopt(socket net.Conn) {
+func (s *Server) adopt(socket net.Conn, open func(*Conn) Session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.draining || len(s.conns) >= maxConnections {
+	crowded := len(s.conns)-s.surplus >= s.limits.Connections
+	if crowded && !s.warned {
+		s.warned = true
+		s.log.Warn("refusing connections", "reason", s.errCrowded())
+	}
+	if s.draining || crowded && s.surplus >= maxTurnedAway {
 		_ = socket.Close()
 		return
+	}
+	if crowded {
+		s.surplus, open = s.surplus+1, turnAway
 	}
 	c := newConn(socket, s)
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
-		c.run(s.open(c))
+		c.run(open)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.conns, c)
+		if delete(s.conns, c); crowded {
+			s.surplus--
+		}
 	})
 }
 
@@ -109,6 +130,9 @@ func (s *Server) eachConn(f func(*Conn)) {
 }
 
 func (s *Server) closeIdle() {
+	s.mu.Lock()
+	s.warned = false
+	s.mu.Unlock()
 	s.eachConn(func(c *Conn) {
 		if c.idleSweeps.Add(1) > int32(idleTimeout/sweepInterval) {
 			c.Close()
@@ -129,4 +153,6 @@ func (s *Server) Shutdown(ctx context.Context) {
 	s.eachConn((*Conn).stopReading)
 	defer context.AfterFunc(ctx, func() { s.eachConn((*Conn).Close) })()
 	s.running.Wait()
+	s.stopRelief()
+	s.relieving.Wait()
 }

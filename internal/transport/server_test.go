@@ -33,6 +33,10 @@ const (
 	oversized
 	unencodable
 	abort
+	sparse // answers with a few bytes in a large buffer
+	large  // answers with 1 MiB
+	panics
+	panicsLater
 	unknown
 )
 
@@ -50,10 +54,14 @@ type fixture struct {
 	writes         atomic.Int64
 }
 
-func setUp(t *testing.T) *fixture {
+func setUp(t *testing.T) *fixture { return setUpWith(t, DefaultLimits) }
+
+func (f *fixture) open(c *Conn) Session { return session{f, c} }
+
+func setUpWith(t *testing.T, limits Limits) *fixture {
 	f := &fixture{t: t, clock: clock.NewFake(time.Unix(1e9, 0)), gate: make(chan struct{})}
 	f.openGate = sync.OnceFunc(func() { close(f.gate) })
-	f.Server = NewServer(func(c *Conn) Session { return session{f, c} }, f.clock, slog.New(slog.NewTextHandler(&f.logs, nil)))
+	f.Server = NewServer(limits, f.clock, slog.New(slog.NewTextHandler(&f.logs, nil)))
 	t.Cleanup(f.shutDown)
 	return f
 }
@@ -63,10 +71,12 @@ func (f *fixture) shutDown() {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	f.Shutdown(ctx)
-	if len(f.conns) != 0 || !f.budget.TryAcquire(largeFrameBudget) {
-		f.t.Fatalf("after Shutdown, %d connections remain or part of the budget is held", len(f.conns))
+	sends, huge := f.limits.lanes()
+	if len(f.conns) != 0 || f.held.Load() != 0 || !f.sendFrames.TryAcquire(sends) || !f.hugeFrames.TryAcquire(huge) {
+		f.t.Fatalf("after Shutdown, %d connections remain or part of a budget is held", len(f.conns))
 	}
-	f.budget.Release(largeFrameBudget)
+	f.sendFrames.Release(sends)
+	f.hugeFrames.Release(huge)
 }
 
 func inBubble(t *testing.T, test func(*testing.T, *fixture)) {
@@ -109,6 +119,15 @@ func (s session) Serve(request *wire.Command) {
 		c.Reply(header, wire.Success).SendJSON(func() {})
 	case abort:
 		c.Abort(errors.New("no safe answer"))
+	case sparse:
+		c.Reply(header, wire.Success).SendWithNext(&buffer.Buffer{B: make([]byte, 10, 64<<10)})
+	case large:
+		c.Go(0, func() { c.Reply(header, wire.Success).SendBuffer(&buffer.Buffer{B: make([]byte, 1<<20)}) })
+	case panics:
+		c.Hold(1 << 20)
+		panic("planted")
+	case panicsLater:
+		c.Go(1<<20, func() { panic("planted") })
 	default:
 		c.Unsupported(header)
 	}
@@ -130,7 +149,7 @@ func (s countedSocket) Write(b []byte) (int, error) {
 // pipe connects a client with no buffer between it and the server.
 func (f *fixture) pipe() *wiretest.Client {
 	near, far := net.Pipe()
-	f.adopt(countedSocket{far, &f.writes})
+	f.adopt(countedSocket{far, &f.writes}, f.open)
 	return wiretest.NewClient(f.t, near)
 }
 
@@ -139,7 +158,7 @@ func (f *fixture) listen() (address string) {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	f.Accept(listener)
+	f.Accept(listener, f.open)
 	return listener.Addr().String()
 }
 
@@ -216,11 +235,12 @@ func TestClientThatNeverReadsIsPaused(t *testing.T) {
 		code            wire.Code
 		bodyBytes, each int // each is the least that one request holds
 	}{
-		"answered at once": {echo, 100 << 10, 100 << 10},
-		"answered later":   {echoSlow, 100 << 10, 100 << 10},
-		"tiny, posted":     {post, 0, 80},
-		"held":             {hold, 1 << 20, 1 << 20},
-		"small, held":      {hold, 1 << 10, 1<<10 + requestOverhead},
+		"answered at once":     {echo, 100 << 10, 100 << 10},
+		"answered later":       {echoSlow, 100 << 10, 100 << 10},
+		"tiny, posted":         {post, 0, 80},
+		"mostly empty buffers": {sparse, 0, 64 << 10},
+		"held":                 {hold, 1 << 20, 1 << 20},
+		"small, held":          {hold, 1 << 10, 1<<10 + requestOverhead},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, func(t *testing.T, f *fixture) {
@@ -304,26 +324,6 @@ func TestAbortClosesWithoutAnAnswer(t *testing.T) {
 		if f.shutDown(); len(c.Unclaimed()) > 0 || !strings.Contains(f.logs.String(), "no safe answer") {
 			t.Errorf("got %d answers, and logged:\n%s", len(c.Unclaimed()), &f.logs)
 		}
-	})
-}
-
-func TestLargeFramesWaitForTheBudget(t *testing.T) {
-	inBubble(t, func(t *testing.T, f *fixture) {
-		var stalled []*wiretest.Client
-		for range largeFrameBudget / wire.MaxFrameBytes {
-			c := f.pipe()
-			c.Write(append([]byte("\x00\xff\xff\xfc\x00\x00\x00\x02"), make([]byte, 128<<10)...))
-			stalled = append(stalled, c)
-		}
-		waiting := f.pipe()
-		opaque := flood(waiting, 1, post, make([]byte, 1<<20))[0]
-		if synctest.Wait(); f.served.Load() != 0 {
-			t.Fatal("a large frame was read beyond the budget")
-		}
-		f.pipe().Call(echo, nil, nil).OK()
-		_ = stalled[0].Socket.Close()
-		waiting.Await(opaque).OK()
-		f.wantClosed(1)
 	})
 }
 

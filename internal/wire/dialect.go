@@ -17,7 +17,11 @@ import (
 //
 // Both directions go through encoding/json, with such keys quoted on its side.
 
-const maxBodyDepth = 64
+const (
+	maxBodyDepth = 64
+	// maxBodyItems bounds the items of all of a body's lists, since one of 2 bytes can decode to 100.
+	maxBodyItems = 1 << 18
+)
 
 // A Queue names a queue as clients do. It may be the key of a map in a body.
 type Queue struct {
@@ -93,6 +97,7 @@ func quoteKeys(body []byte) ([]byte, error) {
 		out     = make([]byte, 0, len(body))
 		open    []byte // the enclosing brackets
 		wantKey bool
+		items   int
 	)
 	for at := 0; at < len(body); {
 		c, end := body[at], tokenEnd(body, at)
@@ -109,6 +114,12 @@ func quoteKeys(body []byte) ([]byte, error) {
 			}
 		case '}', ']':
 			open = open[:max(len(open)-1, 0)]
+		case ',':
+			if len(open) > 0 && open[len(open)-1] == '[' {
+				if items++; items >= maxBodyItems {
+					return nil, fmt.Errorf("its lists have more than %d items; split the request", maxBodyItems)
+				}
+			}
 		}
 		if c > ' ' {
 			wantKey = (c == '{' || c == ',') && len(open) > 0 && open[len(open)-1] == '{'

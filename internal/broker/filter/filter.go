@@ -4,9 +4,9 @@ package filter
 import (
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/apogee/apogee/internal/broker/filter/sql92"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -31,6 +31,9 @@ type Expression struct{ Language, Text string }
 
 // ByTag reports whether the expression is a list of tags.
 func (e Expression) ByTag() bool { return e.Language == Tag || e.Language == "" }
+
+// Bytes estimates the memory that the expression takes once it is compiled.
+func (e Expression) Bytes() int64 { return int64(len(e.Language) + 16*len(e.Text)) }
 
 // A Filter is a compiled expression. It never changes. A nil Filter wants every message.
 type Filter struct {
@@ -76,7 +79,7 @@ func (f *Filter) Same(other *Filter) bool {
 // A Compiler compiles each expression once, since pull consumers send theirs with every request.
 // Its zero value is ready for use.
 type Compiler struct {
-	mu    sync.RWMutex
+	mu    guard.RWMutex
 	cache map[Expression]*Filter
 	bytes int
 }

@@ -22,7 +22,7 @@ func (r *Registry) NoteProducer(client Client, group []byte) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if p := r.presenceOf(client); len(p.producerGroups) < maxGroupsPerClient {
+	if p := r.presenceOf(client); len(p.producerGroups) < maxGroupsPerClient && r.resize(p, p.bytes+entryBytes+int64(len(group))) == nil {
 		p.producerGroups = append(p.producerGroups, string(group))
 		r.producers.Put(string(group), client, Identity{ID: p.id})
 	}

@@ -5,13 +5,13 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/multimap"
 	"github.com/apogee/apogee/internal/refusal"
@@ -36,9 +36,11 @@ type Registry struct {
 	filters    *filter.Compiler
 	clock      clock.Clock
 	log        *slog.Logger
+	maxBytes   int64
 	stopSweeps func()
 
-	mu          sync.RWMutex
+	mu          guard.RWMutex
+	bytes       int64 // of all presences
 	clients     map[Client]*presence
 	consumers   multimap.Map[string, Client, *Member] // by group
 	producers   multimap.Map[string, Client, Identity]
@@ -56,13 +58,14 @@ type presence struct {
 	lastHeartbeat  time.Time
 	members        map[string]*Member // by group
 	producerGroups []string
+	bytes          int64
 }
 
-// Open returns an empty registry, for a store that has not started.
-func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, c clock.Clock, log *slog.Logger) (*Registry, error) {
+// Open returns an empty registry, for a store that has not started. maxBytes bounds its memory.
+func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, maxBytes int64, c clock.Clock, log *slog.Logger) (*Registry, error) {
 	r := &Registry{
 		store: s, topics: topics, groups: groups, filters: filters, clock: c, log: log, mixed: map[string]bool{}, noted: map[string]bool{},
-		clients: map[Client]*presence{}, deleted: map[string]time.Time{},
+		clients: map[Client]*presence{}, deleted: map[string]time.Time{}, maxBytes: maxBytes,
 	}
 	if err := s.Observe(store.Conflicts, r.observeConflict); err != nil {
 		return nil, err
@@ -101,6 +104,10 @@ func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, 
 	if n := len(h.Consumers) + len(h.ProducerGroups); n > maxGroupsPerClient {
 		return nil, refusal.Forbidden.Errorf("one client lists %d groups; the limit is %d", n, maxGroupsPerClient)
 	}
+	bytes := h.bytes()
+	if err := r.checkShare(bytes); err != nil { // before any filter is compiled
+		return nil, err
+	}
 	members := make(map[string]*Member, len(h.Consumers))
 	for _, c := range h.Consumers {
 		if invalid := message.CheckGroupName(c.Group); invalid != nil {
@@ -117,6 +124,9 @@ func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, 
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.presenceOf(client)
+	if err := r.resize(p, bytes); err != nil {
+		return nil, err
+	}
 	p.lastHeartbeat = r.clock.Now()
 	r.setID(client, p, h.ID)
 	needs := r.needsOf(members, p.members)
@@ -216,6 +226,7 @@ func (r *Registry) forget(client Client) {
 		}
 		r.setProducerGroups(client, p, nil, Identity{})
 		r.setID(client, p, "")
+		r.bytes -= p.bytes
 		delete(r.clients, client)
 	}
 }

@@ -14,13 +14,16 @@ const blockedPoll = 250 * time.Millisecond
 // Clients allow 10 s beyond the hold.
 const longHold = 10 * time.Second
 
+// MayWait reports whether the client would have the pull wait for a message.
+func (p *Pull) MayWait() bool { return p.hold > 0 }
+
 // Hold parks a pull whose last Read had the given result, and reports whether it did; if not,
 // the result is the answer. wake is called once, when the queue has grown or the time is up,
 // unless the pull is cancelled first. It must not block, and should have the pull Read again.
 func (p *Pull) Hold(last Result, wake func()) bool {
 	s, heldBefore := p.service, !p.deadline.IsZero()
 	// A first read that skipped messages is answered at once, so that the client can commit past them.
-	if idle := last.Status == NothingNew || last.Status == NoMatch && heldBefore && (last.Next == last.End || p.blocked); !idle || p.hold <= 0 {
+	if idle := last.Status == NothingNew || last.Status == NoMatch && heldBefore && (last.Next == last.End || p.blocked); !idle || !p.MayWait() {
 		return false
 	}
 	now := s.Clock.Now()

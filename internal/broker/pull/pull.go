@@ -4,7 +4,6 @@ package pull
 
 import (
 	"cmp"
-	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/filter"
@@ -14,6 +13,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/multimap"
 	"github.com/apogee/apogee/internal/refusal"
@@ -26,6 +26,9 @@ const (
 	MaxBytes    = 1 << 20
 	MaxHold     = time.Minute
 )
+
+// heldBytes is what a held pull takes, with its timer and its places in maps.
+const heldBytes = 768
 
 // A Request asks for messages.
 type Request struct {
@@ -74,13 +77,14 @@ type Service struct {
 	Filters *filter.Compiler
 	Clock   clock.Clock
 
-	mu   sync.Mutex
+	mu   guard.Mutex
 	held multimap.Map[message.QueueID, *Pull, struct{}]
 }
 
 // A Pull is an accepted request. One goroutine uses it at a time.
 type Pull struct {
 	Topic *topic.Topic
+	Bytes int64 // roughly what it takes while it is held
 
 	service     *Service
 	client      member.Client
@@ -131,7 +135,7 @@ func (s *Service) Accept(r *Request) (*Pull, error) {
 		return nil, err
 	}
 	p := &Pull{
-		Topic: t, service: s, client: r.Client, group: r.Group, broadcast: m != nil && m.Broadcast,
+		Topic: t, Bytes: heldBytes, service: s, client: r.Client, group: r.Group, broadcast: m != nil && m.Broadcast,
 		queue: t.Queue(r.Queue), asked: r.Offset, next: r.Offset, hold: min(r.Hold, MaxHold),
 		maxMessages: min(max(r.MaxMessages, 1), MaxMessages), maxBytes: min(cmp.Or(max(r.MaxBytes, 0), MaxBytes), MaxBytes),
 	}
@@ -153,6 +157,7 @@ func (s *Service) setFilter(p *Pull, r *Request, m *member.Member) (err error) {
 	switch {
 	case r.Expression != nil:
 		p.filter, err = s.Filters.Compile(*r.Expression)
+		p.Bytes += r.Expression.Bytes()
 	case known:
 		// The heartbeat that announces a new version may be 30 s away. Sending everything until
 		// then neither stalls the client nor skips a tag that it has just added.

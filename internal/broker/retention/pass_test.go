@@ -47,7 +47,7 @@ func TestATopicThatIsBeingCreatedIsNotTakenForDeleted(t *testing.T) {
 	must(err)
 	groups, err := group.Open(s)
 	must(err)
-	members, err := member.Open(s, topics, groups, new(filter.Compiler), now, log)
+	members, err := member.Open(s, topics, groups, new(filter.Compiler), 1<<20, now, log)
 	must(err)
 	defer members.Close()
 	hooked := &hookedClock{Clock: now}

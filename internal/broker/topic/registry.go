@@ -7,9 +7,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/apogee/apogee/internal/broker/attribute"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -17,6 +17,10 @@ import (
 
 // MaxTopics bounds a broker's topics, those of retries and dead letters included.
 const MaxTopics = 200_000
+
+// MaxQueuesInAll bounds the queues of all topics. It counts those committed, so changes in flight
+// together can pass it a little.
+const MaxQueuesInAll = 2_000_000
 
 // Options are a registry's settings.
 type Options struct {
@@ -38,9 +42,10 @@ type Registry struct {
 	watchers   []func(Change)
 	guard      Guard
 
-	mu     sync.RWMutex
+	mu     guard.RWMutex
 	byName map[string]*Topic
 	byID   map[message.TopicID]*Topic
+	queues int // of all in byID
 }
 
 // Open loads the topics of a store that has not started.
@@ -89,9 +94,11 @@ func (r *Registry) observe(key, value []byte) error {
 	if old != nil {
 		delete(r.byName, old.Name)
 		delete(r.byID, old.ID)
+		r.queues -= old.Queues()
 	}
 	if t != nil {
 		r.byName[t.Name], r.byID[t.ID] = t, t
+		r.queues += t.Queues()
 	}
 	r.mu.Unlock()
 	for _, watch := range r.watchers {
@@ -208,6 +215,9 @@ func (r *Registry) save(tx *store.Tx, t *Topic) error {
 	if err := t.check(); err != nil {
 		return err
 	}
+	if err := r.checkRoomFor(t); err != nil {
+		return err
+	}
 	if t.ID == 0 {
 		if row := tx.Get(store.TopicIDs, nil); row != nil {
 			t.ID = message.TopicID(binary.LittleEndian.Uint32(row))
@@ -224,6 +234,19 @@ func (r *Registry) save(tx *store.Tx, t *Topic) error {
 		tx.Set(store.Topics, []byte(t.Name), row)
 	}
 	return err
+}
+
+func (r *Registry) checkRoomFor(t *Topic) error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	more := t.Queues()
+	if old := r.byID[t.ID]; old != nil {
+		more -= old.Queues()
+	}
+	if more > 0 && r.queues+more > MaxQueuesInAll {
+		return refusal.Forbidden.Errorf("this broker has %d queues and its limit is %d; delete topics, or add a broker", r.queues, MaxQueuesInAll)
+	}
+	return nil
 }
 
 // Delete removes a topic with its messages, and returns it, or nil if there was none.

@@ -25,6 +25,7 @@ type fixture struct {
 	*wiretest.Client
 	clock  *clock.Fake
 	server *transport.Server
+	door   *nameserver.Door
 }
 
 func setUp(t *testing.T) fixture {
@@ -34,7 +35,7 @@ func setUp(t *testing.T) fixture {
 	local := registry.Attach(namesrv.Broker{Cluster: "east", Name: "broker-a", Address: ":10911"})
 	local.PutTopic("Orders", namesrv.Queues{Read: 3, Write: 2, Perm: 6, SysFlag: 1})
 	local.PutTopic(message.TemplateTopic, namesrv.Queues{Read: 8, Write: 8, Perm: 7})
-	f := fixture{clock: c, server: transport.NewServer(nameserver.New(registry).Open, c, log)}
+	f := fixture{clock: c, door: nameserver.New(registry), server: transport.NewServer(transport.DefaultLimits, c, log)}
 	t.Cleanup(func() { f.server.Shutdown(context.Background()) })
 	f.Client = f.connect(t, "127.0.0.1")
 	return f
@@ -47,7 +48,7 @@ func (f fixture) connect(t *testing.T, ip string) *wiretest.Client {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	f.server.Accept(listener)
+	f.server.Accept(listener, f.door.Open)
 	return wiretest.Dial(t, listener.Addr().String())
 }
 

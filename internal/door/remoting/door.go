@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/filter"
@@ -29,11 +30,13 @@ import (
 // region is the one that RocketMQ's brokers report unless told otherwise. Traces carry it.
 const region = "DefaultRegion"
 
-// A Door serves the broker's ports. Set every field.
+// A Door serves the broker's ports. Set every exported field.
 type Door struct {
 	Cluster, BrokerName string
 	// Advertised is where clients reach the broker. Without an IP, each connection's own is used.
 	Advertised netip.AddrPort
+	// MaxHeldPullBytes bounds the memory of all waiting pulls.
+	MaxHeldPullBytes int64
 
 	Topics       *topic.Registry
 	Groups       *group.Registry
@@ -49,6 +52,8 @@ type Door struct {
 	Retries      *retry.Service
 	Repeats      *repeat.Tracker
 	Transactions *txn.Service
+
+	heldPullBytes atomic.Int64
 }
 
 // A handler answers a request, or returns the error to answer with.
@@ -122,9 +127,10 @@ type session struct {
 	messages []message.Message // reused by each send
 	origin   repeat.Origin
 
-	mu     sync.Mutex
-	held   map[*pull.Pull]struct{}
-	closed bool
+	mu        sync.Mutex
+	held      map[*pull.Pull]struct{}
+	heldBytes int64
+	closed    bool
 }
 
 // Open starts serving a connection.

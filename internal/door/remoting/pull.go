@@ -9,13 +9,9 @@ import (
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/message"
-	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
-
-// maxHeldPulls bounds one connection's waiting pulls. A client has one for each queue.
-const maxHeldPulls = 100_000
 
 // typicalReplyBytes holds the 32 messages of a usual pull without growing.
 const typicalReplyBytes = 64 << 10
@@ -83,40 +79,6 @@ func (s *session) answerPull(request wire.Header, p *pull.Pull, inServe bool) er
 		reply.SendBuffer(records.body)
 	}
 	return nil
-}
-
-func (s *session) hold(request wire.Header, p *pull.Pull, last pull.Result) (bool, error) {
-	s.mu.Lock()
-	count, closed := len(s.held), s.closed
-	if count < maxHeldPulls && !closed {
-		s.held[p] = struct{}{}
-	}
-	s.mu.Unlock()
-	if count >= maxHeldPulls {
-		return false, refusal.Forbidden.Errorf("this connection has its limit of %d waiting pulls; spread the queues over more clients", maxHeldPulls)
-	}
-	held := !closed && p.Hold(last, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if delete(s.held, p); !s.closed {
-			s.later(request, 0, func() error { return s.answerPull(request, p, false) })
-		}
-	})
-	if !held {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.held, p)
-	}
-	return held, nil
-}
-
-func (s *session) cancelHeldPulls() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	for p := range s.held {
-		p.Cancel()
-	}
 }
 
 // records builds a body of messages.

@@ -1,0 +1,69 @@
+package remoting
+
+import (
+	"github.com/apogee/apogee/internal/broker/pull"
+	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+// One connection's waiting pulls may take one part in connectionShare of the memory for them all.
+const connectionShare = 4
+
+// hold parks a pull that found nothing, if it may wait, and reports whether it did.
+func (s *session) hold(request wire.Header, p *pull.Pull, last pull.Result) (bool, error) {
+	if !p.MayWait() {
+		return false, nil
+	}
+	if open, err := s.addHeld(p); !open || err != nil {
+		return false, err
+	}
+	held := p.Hold(last, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.removeHeld(p); !s.closed {
+			s.later(request, 0, func() error { return s.answerPull(request, p, false) })
+		}
+	})
+	if !held {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.removeHeld(p)
+	}
+	return held, nil
+}
+
+func (s *session) addHeld(p *pull.Pull) (open bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+		return false, nil
+	case s.heldBytes+p.Bytes > s.MaxHeldPullBytes/connectionShare:
+		return false, refusal.Forbidden.Errorf("this connection has its limit of waiting pulls, at %d; spread the queues over more clients", len(s.held))
+	case s.heldPullBytes.Add(p.Bytes) > s.MaxHeldPullBytes:
+		s.heldPullBytes.Add(-p.Bytes)
+		return false, refusal.Unavailable.Errorf("waiting pulls take their limit of %d MiB on this broker; "+
+			"stop idle consumers, use fewer queues, or raise its limit on memory", s.MaxHeldPullBytes>>20)
+	}
+	s.held[p], s.heldBytes = struct{}{}, s.heldBytes+p.Bytes
+	return true, nil
+}
+
+// removeHeld is called with s.mu held.
+func (s *session) removeHeld(p *pull.Pull) {
+	before := len(s.held)
+	if delete(s.held, p); len(s.held) < before {
+		s.heldBytes -= p.Bytes
+		s.heldPullBytes.Add(-p.Bytes)
+	}
+}
+
+func (s *session) cancelHeldPulls() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	for p := range s.held {
+		p.Cancel()
+		s.removeHeld(p)
+	}
+}
