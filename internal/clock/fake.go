@@ -67,3 +67,13 @@ func (t *fakeTimer) Stop() bool {
 	}
 	return at >= 0
 }
+
+// Jump sets the time forward or back, as an operator might. Timers keep the time that they had left.
+func (c *Fake) Jump(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.now = c.now.Add(d)
+	for _, t := range c.pending {
+		t.due = t.due.Add(d)
+	}
+}

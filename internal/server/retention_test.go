@@ -230,3 +230,14 @@ func TestTimersThatFillTheDiskStillFire(t *testing.T) {
 		return end == taken
 	})
 }
+
+func TestAClockThatLeapsAheadEndsNoHoldAtOnce(t *testing.T) {
+	b := start(t)
+	c := b.dial()
+	c.sendPages("orders", 3)
+	c.commit("slow", "orders", 0, 1)
+	b.clock.Advance(2 * time.Hour)
+	b.wholePass()
+	b.clock.Jump(15 * day)
+	want(t, "the first offset", b.wholePass().first("orders", 0), 1)
+}

@@ -24,6 +24,8 @@ const (
 	// No group counts as absent until the broker has been up for startGrace: it may be the broker
 	// that was away.
 	startGrace = time.Hour
+	// The same goes after a gap of clockLeap between passes: a suspended machine, or a wrong clock.
+	clockLeap = 12 * time.Hour
 
 	passInterval  = time.Minute
 	watchInterval = 5 * time.Second // of the volume, which others can fill
@@ -69,6 +71,9 @@ func (s *Service) Close() { s.loop.Close() }
 
 func (s *Service) step() (next int64) {
 	now, began := s.Clock.Now().UnixMilli(), time.Now()
+	if now-s.lastPass > clockLeap.Milliseconds() {
+		s.started = now
+	}
 	p := s.newPass(now)
 	// The running count errs on the side of caution, so the files have the last word.
 	short := (s.full || s.Store.Space().Short()) && s.Store.MeasureSpace().Short()
