@@ -25,7 +25,7 @@ const (
 	goroutineOverhead = 8 << 10
 
 	// A reader that always finds another request lets other goroutines run after this many.
-	requestsPerTurn = 64
+	requestsPerTurn = 512
 
 	lingerTimeout = time.Second
 )
