@@ -28,9 +28,9 @@ const (
 
 	// A sync that also has to record a file's new length takes up to twice as long. So small
 	// entries go into space that was filled with zeros beforehand. For large ones, writing
-	// twice would cost more than it saves.
-	smallEntryBytes = 128 << 10
-	zeroAheadBytes  = 512 << 10
+	// twice would cost more than it saves. The entry that triggers a fill waits for it, so fills are small.
+	smallEntryBytes = 64 << 10
+	zeroAheadBytes  = 128 << 10
 )
 
 var zeros [zeroAheadBytes]byte
