@@ -12,9 +12,11 @@ import (
 // Left alone, the log fills the page cache with messages that nobody will read again, and every
 // write needs pages that the kernel, or a hypervisor, has first to find. So as the log grows, as
 // much of its old end is evicted, unless a consumer has yet to get that far: the pages that are
-// freed serve the next writes. The newest keptCachedBytes always stay.
+// freed serve the next writes. The newest keptCachedBytes always stay. Of a backlog that is longer
+// than maxAwaitedBytes, only the start stays, which is what its consumer needs first.
 const (
 	keptCachedBytes = 2 << 30
+	maxAwaitedBytes = 8 << 30
 	evictStepBytes  = 4 << 20
 )
 
@@ -26,11 +28,11 @@ func (s *Store) KeepCachedFor(c Cursors) { s.cache.cursors = c }
 
 // A cacheTrimmer owns one goroutine.
 type cacheTrimmer struct {
-	cursors Cursors
-	keep    int64
-	grown   chan commitlog.Place
-	running sync.WaitGroup
-	last    commitlog.Place // sent by the replica's goroutine
+	cursors          Cursors
+	keep, maxAwaited int64
+	grown            chan commitlog.Place
+	running          sync.WaitGroup
+	last             commitlog.Place // sent by the replica's goroutine
 }
 
 // A cachedSegment has bytes from start to end in the page cache.
@@ -54,6 +56,7 @@ func (s *Store) trimCache() {
 	var (
 		segments []cachedSegment
 		cached   int64
+		awaited  int64 // bytes in a row up to here
 	)
 	for at := range s.cache.grown {
 		if n := len(segments); n == 0 || segments[n-1].number != at.Segment {
@@ -64,7 +67,12 @@ func (s *Store) trimCache() {
 		for cached > s.cache.keep && len(segments) > 1 {
 			oldest := &segments[0]
 			step := min(evictStepBytes, oldest.end-oldest.start)
-			if oldest.start == 0 && s.awaited(oldest.number) {
+			if oldest.start == 0 {
+				if awaited += oldest.end; !s.awaited(oldest.number) {
+					awaited = 0
+				}
+			}
+			if 0 < awaited && awaited <= s.cache.maxAwaited {
 				step = oldest.end // it is the kernel's to keep or not
 			} else if step == oldest.end-oldest.start {
 				s.log.Views.Evict(oldest.number, oldest.start, 0)

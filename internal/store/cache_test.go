@@ -19,7 +19,7 @@ func TestOnlyWhatNoConsumerAwaitsLeavesTheCache(t *testing.T) {
 	for name, tc := range map[string]struct {
 		next    int64
 		evicted int
-	}{"a consumer at the start": {0, 0}, "one in the third segment": {2, 2}, "one that keeps up": {1000, 7}} {
+	}{"a consumer at the start": {0, 2}, "one in the fourth segment": {3, 3}, "one that keeps up": {1000, 7}} {
 		var mu sync.Mutex
 		opened := map[string]bool{}
 		o := options(hooked(vfs.NewMem(), func(op errorfs.Op) error {
@@ -39,7 +39,7 @@ func TestOnlyWhatNoConsumerAwaitsLeavesTheCache(t *testing.T) {
 		s, err := Open(o)
 		must(t, err)
 		s.KeepCachedFor(func(yield func(message.QueueID, int64) bool) { yield(firstQueue, tc.next) })
-		s.cache.keep = 3 * tinySegment
+		s.cache.keep, s.cache.maxAwaited = 3*tinySegment, 5*tinySegment
 		clear(opened)
 		s.cache.running.Go(s.trimCache)
 		for _, segment := range s.log.Segments() {

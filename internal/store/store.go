@@ -90,7 +90,7 @@ type Store struct {
 // Open locks a data directory, creating it if need be, and finds the end of its log.
 func Open(o Options) (_ *Store, err error) {
 	s := &Store{options: o, leading: make(chan struct{}), stopped: make(chan struct{})}
-	s.cache.keep, s.cache.grown = keptCachedBytes, make(chan commitlog.Place, 1)
+	s.cache.keep, s.cache.maxAwaited, s.cache.grown = keptCachedBytes, maxAwaitedBytes, make(chan commitlog.Place, 1)
 	s.hasRoom.L = &s.mu
 	s.tx = Tx{store: s, refusal: errStarting}
 	defer func() {

@@ -110,6 +110,9 @@ func (s *Service) report(err error) {
 // run expires what is due, and then, for as long as space is short, frees more in order of harm.
 func (p *pass) run() error {
 	err := errors.Join(p.trimAll(p.expired), p.reclaim())
+	if !p.Store.Space().Short() { // measuring would have even an idle broker write access times
+		return err
+	}
 	space := p.Store.MeasureSpace()
 	if !space.Short() {
 		return err
