@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/wire"
@@ -240,4 +242,29 @@ func TestAClockThatLeapsAheadEndsNoHoldAtOnce(t *testing.T) {
 	b.wholePass()
 	b.clock.Jump(15 * day)
 	want(t, "the first offset", b.wholePass().first("orders", 0), 1)
+}
+
+func TestAShortDiskSparesWhatALapsedGroupHasNotReadWithinRetention(t *testing.T) {
+	b := start(t, smallDisk)
+	c := b.dial()
+	c.createTopic("orders", 1)
+	c.commit("monthly", "orders", 0, 0)
+	b.skip(15 * day)
+	b.clock.Advance(2 * time.Hour)
+	c = b.dial()
+	for i := int64(1); i < 200 && c.send("orders", 0, block).Code == wire.Success; i++ {
+		c.commit("live", "orders", 0, i)
+	}
+	want(t, "the first offset", c.first("orders", 0), 0)
+}
+
+func TestSpaceInTheSegmentBeingWrittenIsFreedWhenTheVolumeShrinks(t *testing.T) {
+	b := start(t, func(c *server.Config) { c.SegmentBytes = 0 })
+	c := b.dial()
+	for range 40 {
+		c.send("orders", 0, block).OK()
+	}
+	c.commit("billing", "orders", 0, 40)
+	b.disk.TestingSetDiskUsage(vfs.DiskUsage{AvailBytes: 4 << 20, TotalBytes: 1 << 40})
+	b.retain("the log shrinks", func(*client) bool { return b.logBytes() < 2<<20 })
 }

@@ -34,6 +34,9 @@ func (m *machine) Proposal(syncing bool) ([]byte, error) {
 		return nil, *damage
 	}
 	data, err := m.takeOpen(syncing)
+	if data != nil && m.space.endSegment.Swap(false) {
+		m.log.RollSoon(m.segment)
+	}
 	(*Store)(m).spend(len(data))
 	return data, err
 }
@@ -84,6 +87,8 @@ func (m *machine) Apply(c replica.Committed) error {
 	if m.applied = c.Index; m.tx.open == nil {
 		m.replay.report(m.options.Log, c.Index, m.log.LastIndex())
 	}
+	m.segment = c.Place.Segment
+	m.space.activeBytes.Store(int64(c.Place.Offset) + int64(len(c.Data)))
 	m.cache.applied(c.Place)
 	if added.Crowded {
 		m.log.RollSoon(c.Place.Segment)

@@ -71,13 +71,15 @@ func (s Space) level() level {
 }
 
 type space struct {
-	used      atomic.Int64
-	unchecked int64 // bytes proposed since the level was set; the replica's goroutine owns it
-	step      int64 // how many that may be
-	inFlight  int
-	onShort   func()
-	ballast   sync.Mutex
-	warned    atomic.Bool
+	used        atomic.Int64
+	unchecked   int64 // bytes proposed since the level was set; the replica's goroutine owns it
+	step        int64 // how many that may be
+	inFlight    int
+	activeBytes atomic.Int64 // of the segment being written, roughly
+	endSegment  atomic.Bool
+	onShort     func()
+	ballast     sync.Mutex
+	warned      atomic.Bool
 
 	// The store's lock guards these.
 	level   level
@@ -165,6 +167,19 @@ func (s *Store) JudgeSpace(explain func(Space) error) bool {
 		s.addBallast(min(now.Reserve()/4, maxBallastBytes))
 	}
 	return verdict != nil
+}
+
+// EndOversizedSegment completes the segment being written, so that it can be reclaimed, if it has
+// become too large for the space: its size was chosen when the volume had more room.
+func (s *Store) EndOversizedSegment() error {
+	if s.space.activeBytes.Load() <= 2*s.Space().segmentBytes() {
+		return nil
+	}
+	s.space.endSegment.Store(true)
+	return s.Update(func(tx *Tx) error {
+		tx.Delete(counts, []byte{0}) // no such row: it takes an entry to begin the next segment
+		return nil
+	})
 }
 
 // The ballast is a file that holds part of the reserve, in case something else fills the volume.

@@ -64,6 +64,7 @@ type Store struct {
 
 	// Owned by the replica's goroutine once started.
 	applied   uint64
+	segment   uint64 // of the last entry applied
 	replay    progress
 	observers [256]Observer
 	onArrival func([]message.QueueID)

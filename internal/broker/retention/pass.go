@@ -128,11 +128,12 @@ func (p *pass) consumed(t *topic.Topic, queues int) ([]int64, error) {
 	if err != nil || !p.anyTrim(t, offsets) {
 		return nil, err
 	}
-	holders, _, err := p.holders(t, holdLapse)
+	holders, absent, err := p.holders(t, holdLapse)
 	if err != nil || len(holders) == 0 {
 		return nil, err
 	}
 	limitTo(offsets, holders)
+	limitTo(offsets, absent) // a lapsed hold costs a group only what is past its retention
 	return offsets, nil
 }
 

@@ -108,7 +108,7 @@ func (s *Service) report(err error) {
 }
 
 // run expires what is due, and then, for as long as space is short, frees more in order of harm.
-func (p *pass) run() error {
+func (p *pass) run() (failure error) {
 	err := errors.Join(p.trimAll(p.expired), p.reclaim())
 	if !p.Store.Space().Short() { // measuring would have even an idle broker write access times
 		return err
@@ -119,6 +119,8 @@ func (p *pass) run() error {
 	}
 	// Oldest first, and a little more than is needed, so that this does not run for every send.
 	p.urgent = true
+	ended := p.Store.EndOversizedSegment() // for the next pass to free
+	defer func() { failure = errors.Join(failure, ended) }()
 	for files := 1; space.Free < 2*space.Reserve()+space.Reserve()/4 && !p.loop.Stopped(); files *= 2 {
 		all := files >= p.Store.Files()
 		p.early = store.Horizon{Ordinal: min(files, p.Store.Files()-1)}

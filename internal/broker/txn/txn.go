@@ -175,10 +175,12 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 	if err != nil || m.SysFlag&sysFlagHalf == 0 || m.QueueOffset != d.QueueOffset || string(m.Properties.Get(message.ProducerGroup)) != string(d.Group) {
 		return refusal.Settled.Errorf("group %.255q has no half message at offsets %d and %d", d.Group, d.LogOffset, d.QueueOffset)
 	}
+	begin := s.store.Begin // a rollback copies nothing, so even a full disk takes it
 	if d.Commit {
 		s.makeCommitted(&m)
+		begin = s.store.BeginWhenRoom
 	}
-	tx, err := s.store.BeginWhenRoom()
+	tx, err := begin()
 	if err != nil {
 		return err
 	}
