@@ -100,6 +100,8 @@ const (
 // prefetch touches records in loops whose loads do not depend on each other, so that the processor
 // waits for memory many times at once. A queue's records lie too far apart for it to guess them.
 func prefetch(v *disk.View, hits []index.Hit) {
+	// A page that cannot be read must fail only the message on it, not those before.
+	defer func() { _ = recover() }()
 	var (
 		sizes [prefetchRecords]int
 		sum   byte
