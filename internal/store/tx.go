@@ -120,6 +120,9 @@ func (s *Store) begin() (*Tx, error) {
 // Update runs f in a transaction, and waits until all that f wrote or saw is committed.
 func (s *Store) Update(f func(*Tx) error) error { return update(s.Begin, f) }
 
+// Sync waits until all that has been proposed so far is committed.
+func (s *Store) Sync() error { return s.Update(func(*Tx) error { return nil }) }
+
 // UpdateWhenRoom is Update for messages: it waits while too many bytes are in flight.
 func (s *Store) UpdateWhenRoom(f func(*Tx) error) error { return update(s.BeginWhenRoom, f) }
 

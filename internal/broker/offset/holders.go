@@ -29,7 +29,7 @@ func (b *Book) Readers() func(message.TopicID) ([]Reader, error) {
 	b.mu.Lock()
 	b.rewound = map[message.QueueID]int64{}
 	b.mu.Unlock()
-	_ = b.store.Update(func(*store.Tx) error { return nil }) // if the store has stopped, nothing can be trimmed
+	_ = b.store.Sync() // if the store has stopped, nothing can be trimmed
 	now, active := b.clock.Now().UnixMilli(), b.active(func(*Reading) bool { return true })
 	return func(id message.TopicID) (readers []Reader, err error) {
 		for _, name := range b.GroupsOf(id) {

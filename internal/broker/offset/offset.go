@@ -230,7 +230,7 @@ func (b *Book) current(tx *store.Tx, c cursor) int64 {
 // Sync waits until every offset given so far is on disk.
 func (b *Book) Sync() error {
 	b.flush()
-	return b.store.Update(func(*store.Tx) error { return nil })
+	return b.store.Sync()
 }
 
 // Stored returns the offset that is on disk for a group and a queue, or None.

@@ -33,7 +33,7 @@ type Visitor func(*topic.Topic, *message.Stored)
 
 // catchUp waits for the messages that were acknowledged ahead of their sync. A store that has
 // stopped has none to come.
-func (s *Service) catchUp() { _ = s.Store.Update(func(*store.Tx) error { return nil }) }
+func (s *Service) catchUp() { _ = s.Store.Sync() }
 
 // ByLogOffset shows the message that an offset id names.
 func (s *Service) ByLogOffset(logOffset int64, visit Visitor) error {

@@ -53,7 +53,7 @@ func (p *pass) trimAll(keepFrom rule) (failures error) {
 			failures = err
 		}
 	}
-	return errors.Join(failures, p.Store.Update(func(*store.Tx) error { return nil }))
+	return errors.Join(failures, p.Store.Sync())
 }
 
 func (p *pass) anyTrim(t *topic.Topic, offsets []int64) bool {

@@ -143,7 +143,7 @@ func (s *Service) destination(r *Request) (t *topic.Topic, err error) {
 // been delivered or will be. If so it fills the receipt from them. In any doubt, it is better to
 // store a message twice than not at all.
 func (s *Service) repeats(r *Request, p *plan, logOffset int64, receipt *Receipt) bool {
-	if s.Store.Update(func(*store.Tx) error { return nil }) != nil { // the first may be in flight
+	if s.Store.Sync() != nil { // the first may be in flight
 		return false
 	}
 	var first message.Stored
