@@ -16,11 +16,30 @@ import (
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/store"
 )
 
-// Config is what `apogee serve` can be told. A port of 0 means any free one.
+// A Role says which parts a process runs.
+type Role uint8
+
+// The roles, one for each command.
+const (
+	Serve Role = iota
+	NameServer
+	Broker
+)
+
+// RocketMQ's words for a broker's place in its group.
+const (
+	AsyncMaster = "ASYNC_MASTER"
+	SyncMaster  = "SYNC_MASTER"
+	Slave       = "SLAVE"
+)
+
+// Config is what a process can be told. A port of 0 means any free one.
 type Config struct {
+	Role                                        Role
 	DataDir                                     string
 	Host                                        string
 	Advertise                                   string // host or host:port
@@ -33,6 +52,16 @@ type Config struct {
 	DelayLevels                                 string
 	Cluster, BrokerName                         string
 
+	// Peers are the voters, this one among them, as host or host:port. The port is a node's name
+	// server's for Serve, and its broker's for Broker.
+	Peers     []string
+	SlaveRead bool // consumers that lag are steered to a slave
+
+	// For the role Broker.
+	NameServers []string // host:port
+	BrokerID    int64
+	BrokerRole  string
+
 	// What the process may use, or 0 if it has no limit.
 	MemoryBytes, OpenFiles int64
 
@@ -41,6 +70,7 @@ type Config struct {
 	Clock        clock.Clock
 	Log          *slog.Logger
 	Listen       func(network, address string) (net.Listener, error)
+	Dial         remote.Dialer // nil for the machine's network
 	SegmentBytes int64
 }
 
@@ -50,7 +80,7 @@ func DefaultConfig() Config {
 		DataDir: "./apogee-data", Host: "127.0.0.1",
 		NamesrvPort: 9876, BrokerPort: 10911, GRPCPort: 8081, HTTPPort: 9875,
 		Flush: "sync", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
-		DelayLevels: timer.DefaultLevels, Retention: "72h",
+		DelayLevels: timer.DefaultLevels, Retention: "72h", SlaveRead: true, BrokerRole: AsyncMaster,
 		FS: vfs.Default, Clock: clock.Real, Log: slog.Default(), Listen: net.Listen,
 	}
 }
