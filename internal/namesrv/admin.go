@@ -64,6 +64,11 @@ func (r *Registry) DeleteTopic(topic, cluster string) {
 			m.lease.complete = false
 		}
 	}
+	for name, a := range r.absent {
+		if cluster == AnyCluster || cluster == a.cluster {
+			r.forgetAbsent(name, topic)
+		}
+	}
 }
 
 // SetWritable hides the write permission of a broker name's topics, so that producers move

@@ -11,7 +11,10 @@ import (
 const (
 	MaxBrokers = 1024
 	// MaxTopics counts a topic once for each broker that has it.
+	// It bounds the tables that are still arriving too, apart from those.
 	MaxTopics = 500_000
+	// MaxAbsentTopics counts an ordered topic once for each broker name that has gone with it.
+	MaxAbsentTopics = 100_000
 	// MaxNameBytes bounds each name and address. RocketMQ's retry topics can be this long.
 	MaxNameBytes = 255
 )
@@ -54,21 +57,27 @@ func isHostAndPort(address string) bool {
 		!strings.ContainsFunc(address, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`",\`, r) })
 }
 
+// topicsAfter returns how many topics self, which may be nil, has once reg is applied.
+func (reg Registration) topicsAfter(self *member) int {
+	if self == nil || reg.Step == End {
+		return len(reg.Topics)
+	}
+	topics := len(self.topics)
+	for topic := range reg.Topics {
+		if _, known := self.topics[topic]; !known {
+			topics++
+		}
+	}
+	return topics
+}
+
 // checkRoom refuses a registration that would pass a limit once it has updated self and
 // displaced rival. Either may be nil. The caller holds r.mu.
 func (r *Registry) checkRoom(reg Registration, self, rival *member) error {
-	brokers, topics := 1, len(reg.Topics)
+	brokers, topics := 1, reg.topicsAfter(self)
 	for _, m := range r.members() {
 		if m.lease != nil && m != self && m != rival {
 			brokers, topics = brokers+1, topics+len(m.topics)
-		}
-	}
-	if self != nil {
-		topics += len(self.topics)
-		for topic := range reg.Topics {
-			if _, known := self.topics[topic]; known {
-				topics--
-			}
 		}
 	}
 	switch {

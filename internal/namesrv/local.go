@@ -28,10 +28,3 @@ func (l *Local) RemoveTopic(name string) {
 	defer l.registry.mu.Unlock()
 	delete(l.member.topics, name)
 }
-
-// Detach removes the broker and its topics. Later calls on l have no effect on routes.
-func (l *Local) Detach() {
-	l.registry.mu.Lock()
-	defer l.registry.mu.Unlock()
-	l.registry.remove(l.member, "it was detached")
-}

@@ -6,9 +6,11 @@
 package namesrv
 
 import (
+	"cmp"
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/guard"
@@ -43,9 +45,12 @@ type Registry struct {
 	clock clock.Clock
 	log   *slog.Logger
 
-	mu     guard.RWMutex
-	groups map[string]*group // by broker name
-	closed bool
+	mu       guard.RWMutex
+	groups   map[string]*group   // by broker name
+	absent   map[string]absentee // by broker name
+	arriving int                 // topics in the tables that links have begun and not ended
+	warmAt   time.Time
+	closed   bool
 }
 
 // A group is the live copies of one broker name. It is never empty.
@@ -60,10 +65,23 @@ type member struct {
 	lease  *lease // nil for an attached broker
 }
 
-// lead returns the copy whose topics count: the master, or else the lowest slave.
+// takesWrites reports whether a producer may be sent to m.
+func (m *member) takesWrites() bool { return m.ID == MasterID || m.lease != nil && m.lease.relays }
+
+// lead returns the copy whose topics count: the master, or else the relay that knows of the
+// latest election, or else the lowest slave.
 func (g *group) lead() (lead *member) {
+	if master := g.members[MasterID]; master != nil {
+		return master
+	}
+	rank := func(m *member) int64 {
+		if m.takesWrites() {
+			return m.lease.version.State
+		}
+		return -1
+	}
 	for _, m := range g.members {
-		if lead == nil || m.ID < lead.ID {
+		if lead == nil || cmp.Or(cmp.Compare(rank(lead), rank(m)), cmp.Compare(m.ID, lead.ID)) < 0 {
 			lead = m
 		}
 	}
@@ -72,7 +90,7 @@ func (g *group) lead() (lead *member) {
 
 // New returns an empty registry. Close it after use.
 func New(c clock.Clock, log *slog.Logger) *Registry {
-	return &Registry{clock: c, log: log, groups: map[string]*group{}}
+	return &Registry{clock: c, log: log, groups: map[string]*group{}, absent: map[string]absentee{}}
 }
 
 // Close forgets every broker, which stops their timers, and refuses later registrations.
@@ -115,6 +133,7 @@ func (r *Registry) add(m *member) {
 	g.members[m.ID] = m
 	if m.ID == MasterID {
 		g.writesStopped = false // operators stop writes for a restart, and expect it to undo that
+		delete(r.absent, m.Name)
 	}
 }
 
@@ -124,6 +143,9 @@ func (r *Registry) remove(m *member, why string) {
 		return
 	}
 	g := r.groups[m.Name]
+	if g.lead() == m && !g.writesStopped {
+		r.noteAbsence(m)
+	}
 	if delete(g.members, m.ID); len(g.members) == 0 {
 		delete(r.groups, m.Name)
 	}

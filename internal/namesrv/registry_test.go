@@ -103,13 +103,8 @@ func TestAttachedBrokerOwnsItsTopics(t *testing.T) {
 	local.RemoveTopic("T")
 	f.wantRoute("T", "")
 
-	local.Detach()
-	if groups := f.Groups(); len(groups) != 0 {
-		t.Errorf("after Detach there are still %v", groups)
-	}
 	f.Attach(broker("a", 0, "next")).PutTopic("U", eight)
 	local.PutTopic("T", eight)
-	local.Detach()
 	f.wantRoute("T", "")
 	f.wantRoute("U", "a[0=next:1]8/8/6")
 }

@@ -1,11 +1,9 @@
 package namesrv
 
 import (
-	"maps"
 	"time"
 
 	"github.com/apogee/apogee/internal/clock"
-	"github.com/apogee/apogee/internal/refusal"
 )
 
 // A silent broker is dropped after DefaultTimeout, or after its own timeout up to MaxTimeout.
@@ -21,15 +19,31 @@ type Version struct {
 	State int64
 }
 
+// A Step says what a registration's topics are.
+type Step uint8
+
+const (
+	// Add is RocketMQ's only kind. Its brokers announce a change with that topic alone, in a request
+	// that looks like any other, so only [Registry.DeleteTopic] takes one of their topics away.
+	Add Step = iota
+	// Begin, More and End bring a whole table. End lists the broker and replaces its topics at once.
+	Begin
+	More
+	End
+	// Change amends the table that last ended on the same link.
+	Change
+)
+
 // A Registration is what a broker in another process says about itself.
 type Registration struct {
 	Broker
 	ReplicationAddress string        // where its slaves connect
 	Timeout            time.Duration // 0 for DefaultTimeout
 	Version            Version
-	// Topics adds to those registered before: brokers announce a change with that topic alone,
-	// in a request that looks like any other. Only [Registry.DeleteTopic] takes one away.
-	Topics map[string]Queues
+	Relays             bool // it passes requests on to whichever copy leads
+	Step               Step
+	Topics             map[string]Queues
+	Removed            []string // by a Change
 }
 
 // A Master tells a slave whom to follow. It is zero when there is nobody.
@@ -41,6 +55,7 @@ type lease struct {
 	replicationAddress string
 	version            Version
 	complete           bool // the registry has every topic of that version
+	relays             bool
 
 	timeout  time.Duration
 	deadline time.Time
@@ -51,7 +66,8 @@ type lease struct {
 // Its methods must not be called concurrently.
 type Link struct {
 	registry *Registry
-	used     bool // most connections are clients', whose end must cost nothing
+	used     bool              // most connections are clients', whose end must cost nothing
+	table    map[string]Queues // begun and not ended
 }
 
 // NewLink returns a link. Close it when its connection ends.
@@ -65,17 +81,27 @@ func (l *Link) Register(reg Registration) (Master, error) {
 	r := l.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	l.used = true
 	m := r.registeredAt(reg.Broker)
-	if err := r.admit(reg, m); err != nil {
-		return Master{}, err
+	var err error
+	if reg.Topics, err = l.gather(reg); err == nil {
+		err = l.admit(reg, m)
 	}
-	if m == nil || m.Broker != reg.Broker {
+	switch {
+	case err != nil:
+		l.dropTable()
+		return Master{}, err
+	case reg.Step == Begin || reg.Step == More:
+		if m != nil {
+			r.renew(m)
+		}
+		return Master{}, nil
+	case m == nil || m.Broker != reg.Broker:
 		m = r.enrol(reg.Broker, m)
 	}
-	maps.Copy(m.topics, reg.Topics)
-	l.used = true
+	r.takeTopics(m, reg)
 	m.lease.link, m.lease.replicationAddress = l, reg.ReplicationAddress
-	m.lease.version, m.lease.complete = reg.Version, len(reg.Topics) != 1
+	m.lease.version, m.lease.relays = reg.Version, reg.Relays
 	if m.lease.timeout = min(reg.Timeout, MaxTimeout); reg.Timeout <= 0 {
 		m.lease.timeout = DefaultTimeout
 	}
@@ -95,6 +121,7 @@ func (l *Link) Close() {
 	r := l.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	l.dropTable()
 	for _, m := range r.members() {
 		if m.lease != nil && m.lease.link == l {
 			r.remove(m, "its connection closed")
@@ -136,22 +163,6 @@ func (r *Registry) registeredAt(b Broker) *member {
 		}
 	}
 	return nil
-}
-
-// admit decides on a registration from self, which is nil if the broker is new.
-func (r *Registry) admit(reg Registration, self *member) error {
-	if r.closed {
-		return refusal.Unavailable.Errorf("this name server is stopping; register with another, or when it is back")
-	}
-	rival := r.holder(reg.Broker)
-	switch {
-	case rival == nil || rival == self:
-	case rival.lease == nil:
-		return refusal.Forbidden.Errorf("%s with id %d is the broker inside this name server's process; choose another brokerName or brokerId", reg.Name, reg.ID)
-	case rival.lease.version.State > reg.Version.State:
-		return refusal.Forbidden.Errorf("%s with id %d is held by %s, which was elected later; rejoin as its slave", reg.Name, reg.ID, rival.Address)
-	}
-	return r.checkRoom(reg, self, rival)
 }
 
 // enrol adds a member for b. It takes over the topics of former, the same broker in another role.

@@ -34,7 +34,7 @@ func (r *Registry) Route(topic string, lending Lending) ([]Share, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	route := r.shares(having(topic))
-	if len(route) == 0 && message.CheckTopicName(topic) == nil {
+	if len(route) == 0 && message.CheckTopicName(topic) == nil && len(r.absentShares(topic)) == 0 {
 		route = r.lend(topic, lending)
 	}
 	if len(route) == 0 {
@@ -53,7 +53,7 @@ func (r *Registry) lend(topic string, lending Lending) []Share {
 		}
 		// Brokers create retry topics even when they create no others.
 		return r.shares(func(m *member) (Queues, bool) {
-			return Queues{Read: retryQueues, Write: retryQueues, Perm: message.PermRead | message.PermWrite}, m.ID == MasterID
+			return Queues{Read: retryQueues, Write: retryQueues, Perm: message.PermRead | message.PermWrite}, m.takesWrites()
 		})
 	}
 	if lending == LendAny {
@@ -82,22 +82,35 @@ func having(topic string) func(*member) (Queues, bool) {
 // shares asks every broker name in turn. They are few, so an index by topic would only cost memory.
 func (r *Registry) shares(queuesOf func(lead *member) (Queues, bool)) (route []Share) {
 	for _, g := range r.groups {
-		if q, ok := queuesOf(g.lead()); ok {
-			if g.writesStopped {
-				q.Perm &^= message.PermWrite
-			}
-			route = append(route, Share{g.describe(), q})
+		lead := g.lead()
+		q, ok := queuesOf(lead)
+		if !ok {
+			continue
 		}
+		if g.writesStopped {
+			q.Perm &^= message.PermWrite
+		}
+		share := Share{g.describe(), q}
+		if lead.takesWrites() {
+			// Producers drop the queues of a name without id 0, which would move keys at each election.
+			delete(share.Addresses, lead.ID)
+			share.Addresses[MasterID] = lead.Address
+		}
+		route = append(route, share)
 	}
-	slices.SortFunc(route, func(a, b Share) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(route, byName)
 	return route
 }
+
+func byName(a, b Share) int { return strings.Compare(a.Name, b.Name) }
 
 // noRoute starts with the words that people search for and that some programs match.
 func (r *Registry) noRoute(topic string) error {
 	cure := "create the topic, or send to it once if brokers auto-create topics"
 	if err := message.CheckTopicName(topic); err != nil {
 		cure = err.Error()
+	} else if absent := r.absentShares(topic); len(absent) > 0 {
+		cure = "it is kept in order on " + slices.MinFunc(absent, byName).Name + ", which is down; start that broker, or delete the topic"
 	} else if len(r.groups) == 0 {
 		cure = "no broker is registered here, so start one with this name server's address"
 	}

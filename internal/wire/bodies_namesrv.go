@@ -1,8 +1,37 @@
 package wire
 
+// Apogee's own header fields in a registration, which RocketMQ's name server ignores.
+const (
+	// FieldStep holds one of the steps below. Apogee's name server repeats it in its answer.
+	FieldStep = "apogeeStep"
+	// FieldRelays is true for a copy that passes requests on to whichever copy leads.
+	FieldRelays = "apogeeRelays"
+)
+
+// A whole table of topics goes as StepBegin, any number of StepMore, and StepEnd. After that,
+// on the same connection, StepChange carries only what is new or gone.
+const (
+	StepBegin  = "begin"
+	StepMore   = "more"
+	StepEnd    = "end"
+	StepChange = "change"
+)
+
 // A BrokerRegistration is the body with which a broker registers.
 type BrokerRegistration struct {
-	Configs TopicConfigs `json:"topicConfigSerializeWrapper"`
+	Configs RegisteredTopics `json:"topicConfigSerializeWrapper"`
+	Removed []string         `json:"apogeeRemovedTopics,omitempty"`
+}
+
+// RegisteredTopics are some or all of a broker's topics.
+type RegisteredTopics struct {
+	TopicConfigs
+	Static map[string]StaticTopic `json:"topicQueueMappingInfoMap,omitempty"`
+}
+
+// A StaticTopic is a broker's part in one of RocketMQ's static topics, which Apogee does not have.
+type StaticTopic struct {
+	BrokerName string `json:"bname"`
 }
 
 // BrokerMembers tells a broker about the other copies of its name.

@@ -14,6 +14,10 @@ import (
 // orderNamespace holds the settings from which a Java broker learns which topics are ordered.
 const orderNamespace = "ORDER_TOPIC_CONFIG"
 
+var steps = map[string]namesrv.Step{
+	"": namesrv.Add, wire.StepBegin: namesrv.Begin, wire.StepMore: namesrv.More, wire.StepEnd: namesrv.End, wire.StepChange: namesrv.Change,
+}
+
 func readBroker(p *wire.Params) namesrv.Broker {
 	return namesrv.Broker{Cluster: p.String("clusterName"), Name: p.String("brokerName"), Address: p.String("brokerAddr")}
 }
@@ -32,7 +36,10 @@ func (s *session) register(request *wire.Command) error {
 		reply.String("masterAddr", master.Address)
 		reply.String("haServerAddr", master.ReplicationAddress)
 	}
-	if ordered, err := s.registry.KV.List(orderNamespace); err == nil {
+	if registration.Step != namesrv.Add {
+		reply.String(wire.FieldStep, string(request.Field(wire.FieldStep)))
+		reply.Send()
+	} else if ordered, err := s.registry.KV.List(orderNamespace); err == nil {
 		reply.SendJSON(wire.KVTable{Table: ordered})
 	} else {
 		reply.Send()
@@ -48,9 +55,13 @@ func decodeRegistration(request *wire.Command) (reg namesrv.Registration, err er
 	millis := p.Int64Or("heartbeatTimeoutMillis", 0)
 	reg.Timeout = time.Duration(min(max(millis, 0), namesrv.MaxTimeout.Milliseconds())) * time.Millisecond
 	checksum := p.IntOr("bodyCrc32", 0)
+	step, knownStep := steps[string(request.Field(wire.FieldStep))]
+	reg.Step, reg.Relays = step, p.BoolOr(wire.FieldRelays, false)
 	switch {
 	case p.Err != nil:
 		return reg, p.Err
+	case !knownStep:
+		return reg, refusal.Unsupported.Errorf("the registration's %s is %.40q, which this name server does not know; upgrade it", wire.FieldStep, request.Field(wire.FieldStep))
 	case p.BoolOr("compressed", false):
 		return reg, refusal.Unsupported.Errorf("compressed registrations are not supported; set compressedRegister=false in the broker's configuration")
 	case checksum != 0 && checksum != int(crc32.ChecksumIEEE(request.Body)&math.MaxInt32):
@@ -62,10 +73,12 @@ func decodeRegistration(request *wire.Command) (reg namesrv.Registration, err er
 	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
 		return reg, err
 	}
-	reg.Version = versionOf(body.Configs.Version)
+	reg.Version, reg.Removed = versionOf(body.Configs.Version), body.Removed
 	reg.Topics = make(map[string]namesrv.Queues, len(body.Configs.Topics))
 	for name, t := range body.Configs.Topics {
-		reg.Topics[name] = namesrv.Queues{Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, SysFlag: t.SysFlag}
+		// RocketMQ's routes take no notice of the flag, so its brokers' users expect none.
+		order := t.Order && step != namesrv.Add
+		reg.Topics[name] = namesrv.Queues{Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, SysFlag: t.SysFlag, Order: order}
 	}
 	return reg, nil
 }

@@ -3,6 +3,9 @@
 package nameserver
 
 import (
+	"time"
+
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/transport"
 	"github.com/apogee/apogee/internal/wire"
@@ -23,18 +26,20 @@ type session struct {
 	conn     *transport.Conn
 	registry *namesrv.Registry
 	link     *namesrv.Link
-	asker    namesrv.Asker
+
+	asking guard.Mutex // questions that waited for the warm-up are answered concurrently
+	asker  namesrv.Asker
 }
 
 // A handler either sends its reply or returns the reason to refuse.
 type handler func(*session, *wire.Command) error
 
 var handlers = map[wire.Code]handler{
-	wire.GetRoute:             (*session).route,
-	wire.GetClusterInfo:       (*session).clusterInfo,
-	wire.GetAllTopics:         (*session).allTopics,
-	wire.GetTopicsOfCluster:   (*session).topicsOfCluster,
-	wire.GetSystemTopics:      (*session).systemTopics,
+	wire.GetRoute:             onceWarm((*session).route),
+	wire.GetClusterInfo:       onceWarm((*session).clusterInfo),
+	wire.GetAllTopics:         onceWarm((*session).allTopics),
+	wire.GetTopicsOfCluster:   onceWarm((*session).topicsOfCluster),
+	wire.GetSystemTopics:      onceWarm((*session).systemTopics),
 	wire.DeleteTopicInNamesrv: (*session).deleteTopic,
 	wire.WipeWritePerm:        setWritable(false, "wipeTopicCount"),
 	wire.AddWritePerm:         setWritable(true, "addTopicCount"),
@@ -51,11 +56,34 @@ var handlers = map[wire.Code]handler{
 	wire.GetBrokerMembers: (*session).members,
 }
 
-// Serve answers in order, since no request waits for anything but the registry's lock.
+// onceWarm puts a query off until the registry has warmed up. It waits aside, because a Java broker
+// registers over the connection on which it also asks.
+func onceWarm(handle handler) handler {
+	return func(s *session, request *wire.Command) error {
+		wait := s.registry.WarmsIn()
+		if wait <= 0 {
+			return handle(s, request)
+		}
+		request = request.Clone()
+		s.conn.Go(request.Size(), func() {
+			time.Sleep(wait)
+			s.answer(handle, request)
+		})
+		return nil
+	}
+}
+
+// Serve answers in order, except during the warm-up.
 func (s *session) Serve(request *wire.Command) {
-	if handle, ok := handlers[request.Code]; !ok {
+	if handle, ok := handlers[request.Code]; ok {
+		s.answer(handle, request)
+	} else {
 		s.conn.Unsupported(request.Header)
-	} else if err := handle(s, request); err != nil {
+	}
+}
+
+func (s *session) answer(handle handler, request *wire.Command) {
+	if err := handle(s, request); err != nil {
 		s.conn.Refuse(request.Header, err).Send()
 	}
 }

@@ -14,7 +14,7 @@ func (s *session) route(request *wire.Command) error {
 	if p.Err != nil {
 		return p.Err
 	}
-	lending := s.registry.Lending(&s.asker, namesrv.Question{
+	lending := s.lending(namesrv.Question{
 		Topic: topic, NeedsRoute: request.Language == wire.Go, PullConsumer: request.Field("ReqT") != nil,
 	})
 	shares, err := s.registry.Route(topic, lending)
@@ -32,6 +32,12 @@ func (s *session) route(request *wire.Command) error {
 	route.OrderConf = s.registry.OrderConf(topic, shares)
 	s.success(request).SendJSON(route)
 	return nil
+}
+
+func (s *session) lending(q namesrv.Question) namesrv.Lending {
+	s.asking.Lock()
+	defer s.asking.Unlock()
+	return s.registry.Lending(&s.asker, q)
 }
 
 func (s *session) clusterInfo(request *wire.Command) error {
