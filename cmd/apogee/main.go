@@ -2,18 +2,20 @@
 package main
 
 import (
-	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/apogee/apogee/internal/cli"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// A later signal kills. One that follows at once is the same, sent to the process and to its group.
-	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	ctx := cli.UntilSignal(signals, func() {
+		fmt.Fprintln(os.Stderr, "apogee: stopped at once by a second signal")
+		os.Exit(1)
+	})
 	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }

@@ -61,7 +61,7 @@ func TestConfigFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestMistakesInSettingsAreNamed(t *testing.T) {
 	for config, phrase := range map[string]string{
-		"flsh=async":              `no setting "flsh"; the settings are data-dir, host`,
+		"flsh=async":              `no setting "flsh"; did you mean flush?`,
 		"auto-create-topics=nope": `auto-create-topics is "nope"; it must be true or false`,
 		"data-dir=d # the disk":   "put a comment on its own line",
 		"dataDir=a\ndata-dir=b":   "are the same setting",

@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/apogee/apogee/internal/brokerconf"
+	"github.com/apogee/apogee/internal/server"
+)
+
+// addServerFlags binds the flags that apply to c.Role to c, whose values are their defaults.
+func addServerFlags(f *pflag.FlagSet, c *server.Config) {
+	f.SortFlags = false
+	f.StringP(configFlag, "c", "", "file of key = value lines")
+	f.StringVar(&c.Host, "host", c.Host, "address to listen on; beyond loopback it needs --insecure")
+	f.BoolVar(&c.Insecure, "insecure", false, "let anyone who can reach --host use the server")
+	if c.Role != server.Broker {
+		f.IntVar(&c.NamesrvPort, "namesrv-port", c.NamesrvPort, "name server's port")
+	}
+	f.IntVar(&c.HTTPPort, "http-port", c.HTTPPort, "port of /healthz")
+	if c.Role == server.NameServer {
+		return
+	}
+	f.IntVar(&c.BrokerPort, "broker-port", c.BrokerPort, "broker's port; it also listens 2 below, for the VIP channel")
+	f.IntVar(&c.GRPCPort, "grpc-port", c.GRPCPort, "port on which gRPC clients are told that their protocol is not implemented")
+	f.StringVar(&c.Advertise, "advertise", "", "host or host:port at which clients reach the broker, for NAT and mapped ports")
+	f.StringVar(&c.DataDir, "data-dir", c.DataDir, "directory for the log and its indexes")
+	f.StringVar(&c.Flush, "flush", c.Flush, "sync: answer a send once it is on disk; async: once it is written, with the sync following at once")
+	f.BoolVar(&c.AutoCreateTopics, "auto-create-topics", c.AutoCreateTopics, "create a topic when a client first uses it")
+	f.StringVar(&c.DelayLevels, "message-delay-level", c.DelayLevels, "delays of the numbered levels; retries start at the third")
+	f.StringVar(&c.Retention, "retention", c.Retention, "how long topics keep their messages, unless they set reserve.time; unread ones are kept longer")
+	f.StringVar(&c.MaxDisk, "max-disk", "", "most that the data directory may take, such as 50GiB (default: what the volume has)")
+	f.StringVar(&c.Cluster, "cluster-name", c.Cluster, "cluster's name")
+	f.StringVar(&c.BrokerName, "broker-name", c.BrokerName, "broker's name")
+	peerPort := "name-server-port"
+	if c.Role == server.Broker {
+		peerPort = "broker-port"
+		f.VarP((*addressList)(&c.NameServers), "namesrv-addr", "n", "name servers to register with, as host:9876;host2:9876 (default: $NAMESRV_ADDR)")
+		f.Int64Var(&c.BrokerID, "broker-id", c.BrokerID, "0 for a master; above 0 for a slave")
+		f.Var((*brokerRole)(&c.BrokerRole), "broker-role", "ASYNC_MASTER, SYNC_MASTER or SLAVE")
+	}
+	f.Var((*addressList)(&c.Peers), "peers", "the nodes that elect a master, this one among them, as host or host:"+peerPort+"; the same list on each")
+	f.BoolVar(&c.SlaveRead, "slave-read", c.SlaveRead, "steer consumers that lag to a slave")
+}
+
+// An addressList is a flag that takes several addresses, and may be repeated.
+type addressList []string
+
+func (l *addressList) Type() string   { return "addresses" }
+func (l *addressList) String() string { return strings.Join(*l, ",") }
+
+func (l *addressList) Set(list string) error {
+	addresses, err := brokerconf.Addresses(list)
+	if err != nil {
+		return fmt.Errorf("%w; separate addresses with ; or a comma", err)
+	}
+	*l = append(*l, addresses...)
+	return nil
+}
+
+// A brokerRole is a flag that takes RocketMQ's words in any case.
+type brokerRole string
+
+func (r *brokerRole) Type() string   { return "role" }
+func (r *brokerRole) String() string { return string(*r) }
+
+func (r *brokerRole) Set(text string) error {
+	role := strings.ReplaceAll(strings.ToUpper(text), "-", "_")
+	if !slices.Contains([]string{server.AsyncMaster, server.SyncMaster, server.Slave}, role) {
+		return errors.New("it must be ASYNC_MASTER, SYNC_MASTER or SLAVE")
+	}
+	*r = brokerRole(role)
+	return nil
+}
