@@ -73,5 +73,8 @@ func Addresses(listings []wire.BrokerData) (addresses []string) {
 }
 
 func unanswered(failures []error) error {
+	if len(failures) == 0 {
+		return errors.New("no name server is known; give the address of one")
+	}
 	return fmt.Errorf("no name server answers; check their addresses: %w", errors.Join(failures...))
 }

@@ -2,6 +2,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ type Request struct {
 }
 
 // A Refusal is an answer other than success.
-type Refusal struct {
+type Refusal struct { //nolint:errname // a refusal is the project's word for this kind of error
 	Address string
 	Code    wire.Code
 	Remark  string
@@ -59,6 +60,9 @@ func Dial(ctx context.Context, dial Dialer, address string) (*Conn, error) {
 
 // Call returns the answer, which is the caller's to keep.
 func (c *Conn) Call(ctx context.Context, r Request) (*wire.Command, error) {
+	if ctx.Err() != nil { // the deadline below would race with the write
+		return nil, fmt.Errorf("%s was not asked: %w", c.address, ctx.Err())
+	}
 	body, raw := r.Body.([]byte)
 	if !raw && r.Body != nil {
 		var err error
@@ -82,7 +86,7 @@ func (c *Conn) Call(ctx context.Context, r Request) (*wire.Command, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%s did not answer: %w", c.address, err)
+		return nil, fmt.Errorf("%s did not answer: %w", c.address, cmp.Or(ctx.Err(), err))
 	case reply.Code != wire.Success:
 		return nil, &Refusal{c.address, reply.Code, string(reply.Remark)}
 	}
