@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,9 +24,10 @@ type fields = wiretest.Fields
 // A fixture is a client of a name server whose attached broker-a has Orders and the template.
 type fixture struct {
 	*wiretest.Client
-	clock  *clock.Fake
-	server *transport.Server
-	door   *nameserver.Door
+	clock    *clock.Fake
+	server   *transport.Server
+	door     *nameserver.Door
+	registry *namesrv.Registry
 }
 
 func setUp(t *testing.T) fixture {
@@ -35,7 +37,7 @@ func setUp(t *testing.T) fixture {
 	local := registry.Attach(namesrv.Broker{Cluster: "east", Name: "broker-a", Address: ":10911"})
 	local.PutTopic("Orders", namesrv.Queues{Read: 3, Write: 2, Perm: 6, SysFlag: 1})
 	local.PutTopic(message.TemplateTopic, namesrv.Queues{Read: 8, Write: 8, Perm: 7})
-	f := fixture{clock: c, door: nameserver.New(registry), server: transport.NewServer(transport.DefaultLimits, c, log)}
+	f := fixture{clock: c, registry: registry, door: nameserver.New(registry), server: transport.NewServer(transport.DefaultLimits, c, log)}
 	t.Cleanup(func() { f.server.Shutdown(context.Background()) })
 	f.Client = f.connect(t, "127.0.0.1")
 	return f
@@ -211,6 +213,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	register("compressed", true, topics).Want(wire.NotSupported, "compressedRegister=false")
 	register("bodyCrc32", 1, topics).Want(wire.InvalidParameter, "bodyCrc32")
 	register("bodyCrc32", 0, topics[:100]).Want(wire.InvalidParameter, "JSON")
+	register(wire.FieldStep, "leap", topics).Want(wire.NotSupported, "upgrade")
 	register("brokerId", "x", topics).Want(wire.InvalidParameter, "brokerId")
 	register("brokerName", "broker-a", topics).Want(wire.NoPermission, "another brokerName")
 	f.Call(wire.SendMessage, nil, nil).Want(wire.NotSupported, "code 10")
@@ -218,4 +221,36 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		f.Call(code, nil, nil).Want(wire.InvalidParameter, "missing")
 	}
 	wantBody(t, f.Call(wire.GetAllTopics, nil, nil), `{"topicList":["Orders","TBW102"]}`)
+}
+
+func TestOnlyAnApogeeBrokerMarksOrder(t *testing.T) {
+	f := setUp(t)
+	broker, ordered := javaBroker(0, "192.0.2.1"), strings.ReplaceAll(topics, `"order":false`, `"order":true`)
+	delete(broker, "bodyCrc32")
+	for _, tc := range []struct{ step, want string }{{"", ""}, {wire.StepBegin, ""}, {wire.StepEnd, "broker-j:4"}} {
+		broker[wire.FieldStep] = tc.step
+		answered := f.Call(wire.RegisterBroker, broker, ordered).OK().Fields[wire.FieldStep]
+		var route wire.Route
+		if f.route("Bills").OK().JSON(&route); route.OrderConf != tc.want || answered != tc.step {
+			t.Errorf("step %q was answered as %q and left the order %q, want %q", tc.step, answered, route.OrderConf, tc.want)
+		}
+	}
+}
+
+func TestQueriesWaitForTheWarmUpAndBrokersDoNot(t *testing.T) {
+	f := setUp(t)
+	f.registry.WarmUp(time.Second)
+	route, cluster := f.Send(wire.GetRoute, fields{"topic": "Bills"}, nil), f.Send(wire.GetClusterInfo, nil, nil)
+	malformed := f.Send(wire.GetRoute, nil, nil)
+	f.Call(wire.RegisterBroker, javaBroker(0, "192.0.2.1"), topics).OK()
+	f.Call(wire.QueryDataVersion, javaBroker(0, "192.0.2.1"), version).OK()
+	if early := f.Unclaimed(); len(early) > 0 {
+		t.Errorf("%d queries were answered ahead of the broker", len(early))
+	}
+	for _, query := range []int32{route, cluster} {
+		if body := string(f.Await(query).OK().Body); !strings.Contains(body, "broker-j") {
+			t.Errorf("a query that waited got %s", body)
+		}
+	}
+	f.Await(malformed).Want(wire.InvalidParameter, "topic")
 }
