@@ -36,6 +36,8 @@ type Inspection struct {
 	// Last marks the segment that was being written, which may be torn after the entry Durable.
 	Last    bool
 	Durable uint64
+	// Until, unless 0, is the first entry of the next segment. What follows was cut off.
+	Until uint64
 }
 
 // Inspect shows visit every piece of a file, going on past damage to the next valid frame.
@@ -72,7 +74,7 @@ func Inspect(in Inspection, visit func(Piece) error) (found Findings, err error)
 			}
 		}
 		size, used := int64(len(b)), int64(len(bytes.TrimRight(b, "\x00")))
-		for at := s.end; at < used; {
+		for at := s.end; at < used && found.Next != in.Until; {
 			p := Piece{Entry: Entry{Index: found.Next}, Offset: min(at+frameBytes, size)}
 			end := nextFrame(b, at, s.Salt, found.Next)
 			if end > at {

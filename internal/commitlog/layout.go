@@ -84,6 +84,16 @@ func (l *Log) noteWhole() {
 	l.whole.Store(whole)
 }
 
+// FilesAfter counts the files that follow one of the log's.
+func (l *Log) FilesAfter(number uint64) (n int) {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	for n < len(l.segments) && l.segments[len(l.segments)-1-n].Number != number {
+		n++
+	}
+	return n
+}
+
 // Dir returns the log's directory.
 func (l *Log) Dir() string { return l.files.Dir }
 

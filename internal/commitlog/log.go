@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/apogee/apogee/internal/disk"
+	"github.com/apogee/apogee/internal/guard"
 )
 
 const (
@@ -63,8 +64,8 @@ type Log struct {
 	files        disk.Series
 	segmentBytes int64
 	active       *segment
-	older        *segment // the sealed segment last asked for
-	fileEnd      int64    // of the active file, zeros included
+	older        []*segment // of the sealed segments last asked for, the latest first
+	fileEnd      int64      // of the active file, zeros included
 	rollWanted   bool
 	scratch      []byte
 
@@ -75,14 +76,14 @@ type Log struct {
 	segments []Extent // in log order; the last is being written
 	lastKept uint64   // the highest number of any kept file
 
-	syncMu  disk.Turn // held for the whole of a sync or a roll
+	syncMu  guard.Turn // held for the whole of a sync or a roll
 	file    vfs.File
 	syncErr error
 }
 
 // Open lists the log's segments. Call [Log.Recover] before using its entries.
 func Open(o Options) (*Log, error) {
-	l := &Log{syncMu: disk.NewTurn(), files: disk.Series{FS: o.FS, Dir: o.Dir, Suffix: ".log"}, segmentBytes: o.SegmentBytes}
+	l := &Log{syncMu: guard.NewTurn(), files: disk.Series{FS: o.FS, Dir: o.Dir, Suffix: ".log"}, segmentBytes: o.SegmentBytes}
 	if l.segmentBytes == 0 {
 		l.segmentBytes = DefaultSegmentBytes
 	}
@@ -110,6 +111,13 @@ func (l *Log) Segments() (numbers []uint64) {
 		numbers = append(numbers, e.Number)
 	}
 	return numbers
+}
+
+// Extents is Segments with the entries of each file.
+func (l *Log) Extents() []Extent {
+	l.filesMu.Lock()
+	defer l.filesMu.Unlock()
+	return slices.Clone(l.segments)
 }
 
 // FirstIndex returns the first entry from which on the log is whole.
@@ -213,7 +221,7 @@ func (l *Log) Roll() error {
 	if err := l.createSegment(old.next(), old.term(old.next()-1)); err != nil {
 		return err
 	}
-	l.older = old
+	l.remember(old)
 	return oldFile.Close()
 }
 
@@ -248,77 +256,6 @@ func (l *Log) activate(s *segment, fileEnd int64) error {
 		l.active, l.file, l.fileEnd = s, file, fileEnd
 	}
 	return err
-}
-
-// segmentOf returns the table of the segment that holds an entry.
-func (l *Log) segmentOf(index uint64) (*segment, error) {
-	if l.active.has(index) {
-		return l.active, nil
-	}
-	if !l.older.has(index) {
-		e, ok := l.extent(func(e Extent) bool { return !e.Kept() && e.First <= index && index < e.Next })
-		if !ok {
-			return nil, fmt.Errorf("%s has no entry %d; if a segment was removed, put it back", l.files.Dir, index)
-		}
-		s, err := l.loadSealed(e.First, e.Next)
-		if err != nil {
-			return nil, err
-		}
-		l.older = s
-	}
-	return l.older, nil
-}
-
-// Term returns the term of an entry, or 0 for index 0.
-func (l *Log) Term(index uint64) (uint64, error) {
-	switch index {
-	case 0:
-		return 0, nil
-	case l.active.First - 1:
-		return l.active.PrevTerm, nil
-	case l.FirstIndex() - 1: // the entry is gone, but the next segment has its term
-		s, _, err := l.openSegment(index + 1)
-		if err != nil {
-			return 0, err
-		}
-		return s.PrevTerm, nil
-	}
-	s, err := l.segmentOf(index)
-	if err != nil {
-		return 0, err
-	}
-	return s.term(index), nil
-}
-
-// PlaceOf returns where an entry's data starts.
-func (l *Log) PlaceOf(index uint64) (Place, error) {
-	s, err := l.segmentOf(index)
-	if err != nil {
-		return Place{}, err
-	}
-	return Place{s.First, s.starts[index-s.First] + frameBytes}, nil
-}
-
-// Read returns a checked copy of an entry.
-func (l *Log) Read(index uint64) (e Entry, err error) {
-	s, err := l.segmentOf(index)
-	if err != nil {
-		return e, err
-	}
-	err = l.Views.Read(s.First, func(v *disk.View) error {
-		start := int64(s.starts[index-s.First])
-		var data []byte
-		f, ok, err := readFrameHeader(v, start, s.Salt, index)
-		if ok {
-			data, ok, err = readFrameData(v, start, &f)
-		}
-		if err == nil && !ok {
-			return v.Damage(start, fmt.Sprintf("entry %d fails its checksum", index))
-		}
-		e = Entry{Index: index, Term: f.term, Kind: f.kind, Data: slices.Clone(data)}
-		return err
-	})
-	return e, err
 }
 
 // Close closes the files. It does not sync.

@@ -118,26 +118,6 @@ func (l *Log) openSegment(first uint64) (s *segment, size int64, err error) {
 	return s, info.Size(), nil
 }
 
-// loadSealed builds the table of a segment whose entries run up to next.
-func (l *Log) loadSealed(first, next uint64) (*segment, error) {
-	s, _, err := l.openSegment(first)
-	if err != nil {
-		return nil, err
-	}
-	return s, l.Views.Read(first, func(v *disk.View) error {
-		for s.next() < next {
-			f, ok, err := readFrameHeader(v, s.end, s.Salt, s.next())
-			if err != nil {
-				return err
-			} else if !ok {
-				return v.Damage(s.end, fmt.Sprintf("entry %d is invalid, or the segment that starts with it is missing", s.next()))
-			}
-			s.add(&f)
-		}
-		return nil
-	})
-}
-
 func readFrameHeader(v *disk.View, start int64, salt uint32, index uint64) (f frame, ok bool, err error) {
 	header, err := v.Bytes(start, frameBytes)
 	if err != nil {

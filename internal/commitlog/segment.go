@@ -8,6 +8,7 @@ import (
 )
 
 // A segment file is a header, then frames end to end, then any number of zeros.
+// One that is complete may also end in entries that were cut off: see truncate.go.
 // It is named by the index of its first entry. A frame is
 //
 //	header CRC (4) | data CRC (4) | data length (4) | type (1) | unsynced (3) | index (8) |
@@ -63,6 +64,8 @@ type segment struct {
 	starts []uint32    // of each entry's frame
 	terms  []termStart // one for each run of entries with the same term
 	end    int64       // of the last frame
+
+	changes []uint64 // the entries that are Raft's own: changes of members
 }
 
 type termStart struct{ index, term uint64 }
@@ -73,6 +76,9 @@ func (s *segment) has(index uint64) bool { return s != nil && s.First <= index &
 func (s *segment) add(f *frame) {
 	if f.term != s.term(f.index-1) {
 		s.terms = append(s.terms, termStart{f.index, f.term})
+	}
+	if f.kind != 0 {
+		s.changes = append(s.changes, f.index)
 	}
 	s.starts = append(s.starts, uint32(s.end))
 	s.end += frameBytes + int64(f.length)

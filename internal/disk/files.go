@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -155,10 +156,14 @@ func WriteFile(fs vfs.FS, path string, parts ...[]byte) error {
 	return d.Commit()
 }
 
-// DirBytes returns the size of all files under dir. Those that vanish meanwhile count as nothing.
-func DirBytes(fs vfs.FS, dir string) (total int64) {
+// DirBytes returns the size of all files under dir, but for some of its entries. Those that vanish
+// meanwhile count as nothing.
+func DirBytes(fs vfs.FS, dir string, except ...string) (total int64) {
 	names, _ := fs.List(dir)
 	for _, name := range names {
+		if slices.Contains(except, name) {
+			continue
+		}
 		if info, err := fs.Stat(fs.PathJoin(dir, name)); err == nil && info.IsDir() {
 			total += DirBytes(fs, fs.PathJoin(dir, name))
 		} else if err == nil {

@@ -7,12 +7,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/commitlog"
 	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/record"
 )
 
-const progressInterval = 2 * time.Second
+const (
+	suffix           = ".index"
+	progressInterval = 2 * time.Second
+)
 
 // removeStrays removes the index files of what a kept file has replaced. One beyond the last
 // complete segment shows that the log has lost its end.
@@ -180,4 +186,18 @@ func (x *Index) Remove(segments []uint64) (err error) {
 		}
 	}
 	return err
+}
+
+// Discard deletes, from an index that is not open, the files that cover entries after the given one.
+func Discard(fs vfs.FS, dir string, log *commitlog.Log, after uint64) error {
+	x := &Index{files: disk.Series{FS: fs, Dir: dir, Suffix: suffix}}
+	x.views = disk.NewViews(x.files, 0)
+	for _, e := range log.Extents() {
+		if e.Next > after+1 {
+			if err := x.Remove([]uint64{e.Number}); err != nil {
+				return err
+			}
+		}
+	}
+	return disk.SyncDir(fs, dir)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"strings"
 	"testing"
 
@@ -44,7 +45,7 @@ func answers(t testing.TB, fs vfs.FS) (string, error) {
 	log, err := commitlog.Open(commitlog.Options{FS: fs, Dir: "log"})
 	must(t, err)
 	defer func() { _ = log.Close() }()
-	x, err := Open(fs, "index", log, slog.New(slog.DiscardHandler))
+	x, err := Open(fs, "index", log, math.MaxUint64, slog.New(slog.DiscardHandler))
 	defer func() { _ = x.Close() }()
 	if err != nil {
 		return "", err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/apogee/apogee/internal/commitlog"
 	"github.com/apogee/apogee/internal/disk"
+	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/record"
 )
@@ -28,7 +29,7 @@ type Index struct {
 	logger *slog.Logger
 
 	// writing is held while a file is added or replaced, since each builds on the one before.
-	writing disk.Turn
+	writing guard.Turn
 
 	through  uint64     // the last entry added
 	sealDone chan error // nil unless a seal has yet to be waited for
@@ -50,19 +51,27 @@ type queue struct {
 	lastEntry  uint64 // the entry that last added to it
 }
 
-// Open opens the index of a log, and builds the files that its complete segments lack.
-func Open(fs vfs.FS, dir string, log *commitlog.Log, logger *slog.Logger) (*Index, error) {
-	x := &Index{writing: disk.NewTurn(), files: disk.Series{FS: fs, Dir: dir, Suffix: ".index"}, log: log, logger: logger, next: record.FirstLogOffset}
+// Open opens the index of a log, and builds the files that its complete segments lack, as far as
+// they are known to be committed. The rest may yet be cut off.
+func Open(fs vfs.FS, dir string, log *commitlog.Log, committed uint64, logger *slog.Logger) (*Index, error) {
+	x := &Index{writing: guard.NewTurn(), files: disk.Series{FS: fs, Dir: dir, Suffix: suffix}, log: log, logger: logger, next: record.FirstLogOffset}
 	x.views = disk.NewViews(x.files, 0)
 	numbers, err := x.files.Open()
 	if err != nil {
 		return nil, err
 	}
-	segments := log.Segments()
-	for _, segment := range segments[:max(len(segments)-1, 0)] {
-		x.sealed = append(x.sealed, &file{segment: segment})
+	extents := log.Extents()
+	for _, e := range extents {
+		if _, indexed := slices.BinarySearch(numbers, e.Number); e.Kept() || indexed && e.Next != 0 {
+			committed = max(committed, e.Next-1)
+		}
 	}
-	if err := x.removeStrays(numbers, segments); err != nil {
+	for _, e := range extents {
+		if e.Next != 0 && e.Next-1 <= committed {
+			x.sealed = append(x.sealed, &file{segment: e.Number})
+		}
+	}
+	if err := x.removeStrays(numbers, log.Segments()); err != nil {
 		return x, err
 	}
 	if err := x.buildMissing(numbers); err != nil || len(x.sealed) == 0 {

@@ -2,6 +2,7 @@ package index
 
 import (
 	"log/slog"
+	"math"
 	"strings"
 	"testing"
 
@@ -20,7 +21,7 @@ func open(t *testing.T) *Index {
 	if err != nil {
 		t.Fatal(err)
 	}
-	x, err := Open(fs, "index", log, slog.New(slog.DiscardHandler))
+	x, err := Open(fs, "index", log, math.MaxUint64, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,7 +1,7 @@
-package disk
+package guard
 
-// A Turn is a lock that is held across file operations. Unlike with a mutex, testing/synctest can
-// tell that a goroutine waits for it, so the simulator can stop the disk at any of them.
+// A Turn is a lock that is held while waiting for a file, the network or time. Unlike with a mutex,
+// testing/synctest can tell that a goroutine waits for it, so the simulator can stop the world there.
 type Turn chan struct{}
 
 // NewTurn returns a turn that nobody has.
