@@ -27,7 +27,7 @@ const (
 // which has any damage that the original's log has.
 func Backup(ctx context.Context, from Dir, dest string) (*Report, error) {
 	to := Dir{from.FS, dest, from.Progress}
-	if err := from.mustExist(); err != nil {
+	if err := from.MustExist(); err != nil {
 		return nil, err
 	} else if err := store.CheckFinished(from.FS, from.Path); err != nil {
 		return nil, err

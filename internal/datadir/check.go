@@ -79,7 +79,16 @@ func (s *survey) note(derived bool, found ...*disk.DamageError) {
 
 func (s *survey) noteMember(key, value []byte) {
 	if state.IsMembers(key) {
-		s.member = replica.SoleMember(value)
+		s.noteRoster(replica.DecodeRoster(value))
+	}
+}
+
+func (s *survey) noteRoster(roster *replica.Roster, err error) {
+	if err != nil {
+		return
+	}
+	if s.Shared = s.Shared || len(roster.Members) > 1 || roster.Forced; len(roster.Members) == 1 {
+		s.member = roster.Members[0].ID
 	}
 }
 
@@ -152,7 +161,7 @@ func (s *survey) readIdentity(context.Context) error {
 		s.note(false, damage)
 	case err != nil:
 		return err
-	case s.member != 0 && s.member != id:
+	case s.member != 0 && s.member != id && !s.Shared:
 		s.damaged(path, 0, "it names member %x, and the log belongs to %x", id, s.member)
 	default:
 		s.id, s.term = id, max(s.term, term)

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -30,6 +31,8 @@ type Dir struct {
 type Report struct {
 	Files    int   `json:"files"`    // of the log
 	Messages int64 `json:"messages"` // intact ones, expired or not
+	// Shared says that it is one copy of a cluster's data. A repair makes it a broker of its own.
+	Shared bool `json:"shared,omitempty"`
 
 	Damage   []Damage `json:"damage"`
 	TornTail *Damage  `json:"tornTail,omitempty"` // never acknowledged, so no damage
@@ -100,7 +103,8 @@ func (d Dir) step(ctx context.Context, name string, done, files int) error {
 	return nil
 }
 
-func (d Dir) mustExist() error {
+// MustExist refuses what is no data directory.
+func (d Dir) MustExist() error {
 	if !d.has("log") && !d.has("identity") && !d.has(store.UnfinishedName) {
 		return fmt.Errorf("%s is not a data directory: it has no log; give --data-dir as it is given to serve", d.Path)
 	}
@@ -108,7 +112,7 @@ func (d Dir) mustExist() error {
 }
 
 func (d Dir) lock() (io.Closer, error) {
-	if err := d.mustExist(); err != nil {
+	if err := d.MustExist(); err != nil {
 		return nil, err
 	}
 	return store.Lock(d.FS, d.Path)
@@ -121,4 +125,14 @@ func numbers(s disk.Series) ([]uint64, error) {
 		return nil, nil
 	}
 	return found, err
+}
+
+// Groups returns the directory, and those within it of a node's other broker groups.
+func (d Dir) Groups() []Dir {
+	dirs := []Dir{d}
+	names, _ := d.FS.List(d.join(store.GroupsName)) // most have none
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		dirs = append(dirs, d.under(d.FS.PathJoin(store.GroupsName, name)))
+	}
+	return dirs
 }

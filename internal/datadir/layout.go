@@ -16,9 +16,10 @@ import (
 type part struct {
 	number uint64 // 0 if there is no file
 	commitlog.Range
-	last    bool  // it was being written
-	damaged bool  // so a repair replaces it with a kept file for its Range
-	starts  int64 // the log offset at which it says it starts, or 0 if it does not
+	until   uint64 // where the next file starts, if this is a complete segment
+	last    bool   // it was being written
+	damaged bool   // so a repair replaces it with a kept file for its Range
+	starts  int64  // the log offset at which it says it starts, or 0 if it does not
 }
 
 func (p *part) kept() bool { return p.number&disk.Kept != 0 }
@@ -44,6 +45,9 @@ func (s *survey) readLog(ctx context.Context) error {
 			}
 		}
 		p := &part{number: e.Number, Range: commitlog.Range{First: e.First}, last: i == len(layout)-1 && !e.Kept()}
+		if i+1 < len(layout) && !e.Kept() {
+			p.until = layout[i+1].First
+		}
 		if err := s.readPart(p); err != nil {
 			return err
 		}

@@ -65,6 +65,9 @@ func (r *repair) prepare(ctx context.Context) error {
 		return err
 	}
 	r.member, r.term = cmp.Or(r.member, r.id, replica.NewID()), max(r.term, 1)
+	if r.Shared { // it no longer has what it promised its group
+		r.member, r.identityDamaged = replica.NewID(), true
+	}
 	if r.identityDamaged {
 		r.plan.SetAside, r.plan.Install = append(r.plan.SetAside, "identity"), append(r.plan.Install, "identity")
 		if err := replica.WriteIdentity(r.FS, r.fresh.join("identity"), r.member, r.term); err != nil {

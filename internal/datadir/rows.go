@@ -29,11 +29,7 @@ func (r *repair) replaceRows(ctx context.Context) (err error) {
 		return err
 	}
 	r.LostRows = r.LostRows || r.lastSkipped > base && len(r.LostRecords) > 0
-	members, err := replica.Alone(r.member)
-	if err != nil {
-		return err
-	}
-	rows.StageMembers(members)
+	rows.StageMembers(replica.Alone(r.member).Encode())
 	last, t := r.nextEntry-1, &tables{repair: r, rows: rows}
 	replay := func() error { return r.replay(ctx, rows, base) }
 	for _, step := range []func() error{replay, t.mendTopics, t.mendQueues, t.listHeld, func() error { return store.StageCounts(rows) }} {

@@ -59,13 +59,13 @@ func (s *logSurvey) skipped(entry uint64) { s.inDoubt, s.lastSkipped = true, max
 // walk shows found the intact records of a part's file.
 func (s *survey) walk(p *part, skipped func(int64, uint64), found func(record.Record, int64, uint64) error) (commitlog.Findings, error) {
 	salvage, hinted := salvager{sparse: p.kept(), skipped: skipped, found: found}, false
-	in := commitlog.Inspection{Files: s.log(), Number: p.number, Bundle: p.kept(), Last: p.last, Durable: s.durable}
+	in := commitlog.Inspection{Files: s.log(), Number: p.number, Bundle: p.kept(), Last: p.last, Durable: s.durable, Until: p.until}
 	return commitlog.Inspect(in, func(piece commitlog.Piece) error {
 		if piece.Damaged && !hinted {
 			contents, _ := index.Inspect(s.index(), p.number, true) // without it, less may be saved
 			salvage.starts, hinted = contents.Starts, true
-		} else if id := replica.Founder(piece.Entry); id != 0 && !piece.Damaged {
-			s.member = id
+		} else if piece.Kind != 0 && !piece.Damaged {
+			s.noteRoster(replica.RosterIn(piece.Index, piece.Kind, piece.Data))
 		}
 		return salvage.piece(piece)
 	})

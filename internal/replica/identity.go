@@ -1,17 +1,23 @@
 package replica
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"math/rand/v2"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/apogee/apogee/internal/commitlog"
 	"github.com/apogee/apogee/internal/disk"
 )
 
-// What a check or a repair needs to know of a group of one, which is not running.
+const identityMagic = "APGI"
+
+// identity is what a copy must remember apart from its log.
+type identity struct {
+	ID         uint64 // random, so that a copy which may have forgotten something is a new member
+	Term, Vote uint64
+}
 
 // NewID returns an id for a new member. Its encoding has one size, so that simulations replay.
 func NewID() uint64 { return 1<<61 + rand.Uint64N(1<<61) }
@@ -23,28 +29,43 @@ func ReadIdentity(fs vfs.FS, path string) (id, term uint64, err error) {
 	return i.ID, i.Term, err
 }
 
-// WriteIdentity makes the identity file of a member that has voted for itself in a term.
+// WriteIdentity makes the identity file of a member that can vote for no other in a term.
 func WriteIdentity(fs vfs.FS, path string, id, term uint64) error {
-	return (&storage{fs: fs, identityPath: path, identity: identity{ID: id}}).saveVote(term, id)
+	return identity{id, term, id}.write(fs, path)
 }
 
-// Alone returns the membership of a group of one.
-func Alone(id uint64) ([]byte, error) { return proto.Marshal(&raftpb.ConfState{Voters: []uint64{id}}) }
-
-// SoleMember is the reverse of Alone. It returns 0 for any other membership.
-func SoleMember(members []byte) uint64 {
-	var state raftpb.ConfState
-	if proto.Unmarshal(members, &state) != nil || len(state.GetVoters()) != 1 {
-		return 0
-	}
-	return state.GetVoters()[0]
+func (i identity) write(fs vfs.FS, path string) error {
+	return disk.WriteFile(fs, path, disk.EncodeHeader(identityMagic, i))
 }
 
-// Founder returns the member that an entry founds the group with, or 0.
-func Founder(e commitlog.Entry) uint64 {
-	var change raftpb.ConfChange
-	if e.Index != 1 || raftpb.EntryType(e.Kind) != raftpb.EntryConfChange || proto.Unmarshal(e.Data, &change) != nil {
-		return 0
+// loadIdentity reads the identity. In a cluster, a copy that has lost it becomes a new member.
+func (s *storage) loadIdentity(inCluster bool) error {
+	err := disk.ReadHeader(s.fs, s.identityPath, identityMagic, &s.identity)
+	_, damaged := errors.AsType[*disk.DamageError](err)
+	missing, empty := errors.Is(err, fs.ErrNotExist), s.log.LastIndex() == 0
+	switch {
+	case missing && empty, inCluster && (missing || damaged || err == nil && empty):
+		s.identity = identity{ID: NewID()} // the first vote saves it, before any entry
+	case missing:
+		return fmt.Errorf("%s is missing, though the log is not empty; restore it from a copy", s.identityPath)
+	case err == nil && empty && s.identity.Term > 1:
+		return fmt.Errorf("the log is empty, though %s shows that it was in use; restore the log from a copy", s.identityPath)
+	case err != nil:
+		return err
 	}
-	return change.GetNodeId()
+	// A file restored from a copy may be older than the log. Leading in a term that the log
+	// already has would pass old entries off as this leader's own.
+	lastTerm, err := s.log.Term(s.log.LastIndex())
+	if lastTerm > s.identity.Term {
+		s.identity.Term, s.identity.Vote = lastTerm, s.identity.ID
+	}
+	return err
+}
+
+func (s *storage) saveVote(term, vote uint64) error {
+	if term == s.identity.Term && vote == s.identity.Vote {
+		return nil
+	}
+	s.identity.Term, s.identity.Vote = term, vote
+	return s.identity.write(s.fs, s.identityPath)
 }

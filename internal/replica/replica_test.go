@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/commitlog"
 )
 
@@ -20,9 +21,10 @@ type script struct {
 	cause     error
 }
 
-func (s *script) Lead()                { s.events = append(s.events, "lead") }
-func (s *script) Written()             {}
-func (s *script) StepDown(cause error) { s.cause = cause }
+func (s *script) Lead(uint64)      { s.events = append(s.events, "lead") }
+func (s *script) Written()         {}
+func (s *script) StepDown()        {}
+func (s *script) Stop(cause error) { s.cause = cause }
 
 func (s *script) Apply(c Committed) error {
 	if c.Index != s.applied+1 {
@@ -37,9 +39,9 @@ func (s *script) Apply(c Committed) error {
 	return nil
 }
 
-func (s *script) Proposal(bool) (data []byte, _ error) {
-	if len(s.proposals) > 0 {
-		data, s.proposals = []byte(s.proposals[0]), s.proposals[1:]
+func (s *script) Proposal(bool) (data *buffer.Buffer, _ error) {
+	if len(s.proposals) > 0 && slices.Contains(s.events, "lead") {
+		data, s.proposals = &buffer.Buffer{B: []byte(s.proposals[0])}, s.proposals[1:]
 	}
 	return data, nil
 }

@@ -2,8 +2,6 @@ package replica
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.etcd.io/raft/v3"
@@ -13,14 +11,6 @@ import (
 	"github.com/apogee/apogee/internal/disk"
 )
 
-const identityMagic = "APGI"
-
-// identity is what a copy must remember apart from its log.
-type identity struct {
-	ID         uint64 // random, so that a copy with an empty disk is a new member
-	Term, Vote uint64
-}
-
 // storage presents the commit log to Raft. The log is written once: it is Raft's log.
 type storage struct {
 	log *commitlog.Log
@@ -29,52 +19,34 @@ type storage struct {
 	identityPath string
 	identity     identity
 
-	startCommit  uint64
-	startMembers *raftpb.ConfState
+	startCommit uint64
+	startRoster *Roster
 
+	applied uint64
 	// unapplied holds the entries written since the start and not yet applied, which spares
 	// reading them back.
 	unapplied []*raftpb.Entry
-}
-
-func (s *storage) loadIdentity() error {
-	err := disk.ReadHeader(s.fs, s.identityPath, identityMagic, &s.identity)
-	switch empty := s.log.LastIndex() == 0; {
-	case errors.Is(err, fs.ErrNotExist) && empty:
-		s.identity.ID = NewID() // the first vote saves it, before any entry
-		return nil
-	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%s is missing, though the log is not empty; restore it from a copy", s.identityPath)
-	case err == nil && empty && s.identity.Term > 1:
-		return fmt.Errorf("the log is empty, though %s shows that it was in use; restore the log from a copy", s.identityPath)
-	case err != nil:
-		return err
-	}
-	// A file restored from a copy may be older than the log. Leading in a term that the log
-	// already has would pass old entries off as this leader's own.
-	lastTerm, err := s.log.Term(s.log.LastIndex())
-	if lastTerm > s.identity.Term {
-		s.identity.Term, s.identity.Vote = lastTerm, s.identity.ID
-	}
-	return err
-}
-
-func (s *storage) saveVote(term, vote uint64) error {
-	if term == s.identity.Term && vote == s.identity.Vote {
-		return nil
-	}
-	s.identity.Term, s.identity.Vote = term, vote
-	return disk.WriteFile(s.fs, s.identityPath, disk.EncodeHeader(identityMagic, s.identity))
+	// damage was met in an applied entry, on behalf of another member.
+	damage error
 }
 
 func (s *storage) append(e *raftpb.Entry) error {
+	index := e.GetIndex()
+	if index <= s.log.LastIndex() { // a later leader's entry takes its place
+		for n := len(s.unapplied); n > 0 && s.unapplied[n-1].GetIndex() >= index; n-- {
+			s.unapplied[n-1], s.unapplied = nil, s.unapplied[:n-1]
+		}
+		if err := s.log.Truncate(index); err != nil {
+			return err
+		}
+	}
 	s.unapplied = append(s.unapplied, e)
-	return s.log.Append(commitlog.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Kind: uint8(e.GetType()), Data: e.GetData()})
+	return s.log.Append(commitlog.Entry{Index: index, Term: e.GetTerm(), Kind: uint8(e.GetType()), Data: e.GetData()})
 }
 
-func (s *storage) forgetThrough(index uint64) {
+func (s *storage) forgetApplied() {
 	n := 0
-	for n < len(s.unapplied) && s.unapplied[n].GetIndex() <= index {
+	for n < len(s.unapplied) && s.unapplied[n].GetIndex() <= s.applied {
 		n++
 	}
 	kept := copy(s.unapplied, s.unapplied[n:])
@@ -83,17 +55,20 @@ func (s *storage) forgetThrough(index uint64) {
 }
 
 func (s *storage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
-	return &raftpb.HardState{Term: new(s.identity.Term), Vote: new(s.identity.Vote), Commit: new(s.startCommit)}, s.startMembers, nil
+	return &raftpb.HardState{Term: new(s.identity.Term), Vote: new(s.identity.Vote), Commit: new(s.startCommit)}, s.startRoster.confState(), nil
 }
+
+// entryOverhead keeps a run of tiny entries within a bound on their size.
+const entryOverhead = 128
 
 func (s *storage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
 	var entries []*raftpb.Entry
 	for index, size := lo, uint64(0); index < hi; index++ {
 		e, err := s.entry(index)
 		if err != nil {
-			panic(unreadable{err})
+			return nil, s.excuse(index, err)
 		}
-		if size += uint64(len(e.GetData())); size > maxSize && len(entries) > 0 {
+		if size += uint64(len(e.GetData())) + entryOverhead; size > maxSize && len(entries) > 0 {
 			break
 		}
 		entries = append(entries, e)
@@ -104,6 +79,33 @@ func (s *storage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
 // unreadable carries a failure to read the log out of Raft, which would panic on it anyway,
 // with less to say.
 type unreadable struct{ err error }
+
+func catchUnreadable(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			failure, ok := cause.(unreadable)
+			if !ok {
+				panic(cause)
+			}
+			err = failure.err
+		}
+	}()
+	return f()
+}
+
+// excuse tells Raft that an entry is gone if this copy can do without it: retention has just
+// taken it, or it is damaged and only another member needs it.
+func (s *storage) excuse(index uint64, err error) error {
+	_, damaged := errors.AsType[*disk.DamageError](err)
+	switch {
+	case index < s.log.FirstIndex():
+	case damaged && index <= s.applied && index < s.log.LastIndex():
+		s.damage = err
+	default:
+		panic(unreadable{err})
+	}
+	return raft.ErrCompacted
+}
 
 func (s *storage) entry(index uint64) (*raftpb.Entry, error) {
 	if len(s.unapplied) > 0 && index >= s.unapplied[0].GetIndex() {
@@ -121,7 +123,7 @@ func (s *storage) Term(index uint64) (uint64, error) {
 	}
 	term, err := s.log.Term(index)
 	if err != nil {
-		panic(unreadable{err})
+		return 0, s.excuse(index, err)
 	}
 	return term, nil
 }
@@ -129,9 +131,31 @@ func (s *storage) Term(index uint64) (uint64, error) {
 func (s *storage) FirstIndex() (uint64, error) { return s.log.FirstIndex(), nil }
 func (s *storage) LastIndex() (uint64, error)  { return s.log.LastIndex(), nil }
 
-// Snapshot is asked for only on behalf of another member.
+// Snapshot has no data. It tells a member that it has to copy the files: see [Status.Behind].
 func (s *storage) Snapshot() (*raftpb.Snapshot, error) {
-	return nil, raft.ErrSnapshotTemporarilyUnavailable
+	index := s.log.FirstIndex() - 1
+	term, err := s.Term(index)
+	if err != nil || index == 0 || s.damage != nil {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
+	}
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: new(index), Term: new(term)}}, nil
+}
+
+// A Mark names an entry. Two logs that have it agree up to there.
+type Mark struct {
+	Index uint64 `json:"index"`
+	Term  uint64 `json:"term,string"`
+}
+
+// After reports whether a log that ends with m is more up to date than one that ends with other.
+func (m Mark) After(other Mark) bool {
+	return m.Term > other.Term || m.Term == other.Term && m.Index > other.Index
+}
+
+// holds reports whether the log has a committed entry, or has had it.
+func (s *storage) holds(m Mark) bool {
+	term, err := s.Term(m.Index)
+	return errors.Is(err, raft.ErrCompacted) || err == nil && term == m.Term
 }
 
 // ReadProposal returns the place and data of an entry, as [Machine.Apply] would be given them.

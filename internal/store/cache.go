@@ -24,11 +24,10 @@ const (
 type Cursors func(yield func(q message.QueueID, next int64) bool)
 
 // KeepCachedFor, called before Start, says whose unread messages should stay in memory.
-func (s *Store) KeepCachedFor(c Cursors) { s.cache.cursors = c }
+func (s *Store) KeepCachedFor(c Cursors) { s.cursors = c }
 
 // A cacheTrimmer owns one goroutine.
 type cacheTrimmer struct {
-	cursors          Cursors
 	keep, maxAwaited int64
 	grown            chan commitlog.Place
 	running          sync.WaitGroup
@@ -88,12 +87,13 @@ func (s *Store) trimCache() {
 
 // awaited reports whether some consumer's next message is in a segment or before it.
 func (s *Store) awaited(segment uint64) bool {
-	if s.cache.cursors == nil {
+	cursors := s.present().cursors
+	if cursors == nil {
 		return false
 	}
 	defer s.readers.enter().RUnlock()
 	var hits [1]index.Hit
-	for q, next := range s.cache.cursors {
+	for q, next := range cursors {
 		first, _ := s.Bounds(q)
 		next = max(next, first)
 		if stretch, err := s.index.Examine(q, next, next+1, nil, hits[:0]); err != nil || len(stretch.Hits) > 0 && (stretch.Segment&disk.Kept != 0 || stretch.Segment <= segment) {

@@ -97,7 +97,7 @@ func (m *model) live(t *testing.T, fs *vfs.MemFS, seed uint64, oneIn int, adjust
 		default:
 		}
 	})
-	must(t, s.Start())
+	must(t, s.lead())
 	m.load(t, s, seed, grew)
 	_, err = m.check(s, len(m.steps))
 	must(t, errors.Join(err, s.Close()))

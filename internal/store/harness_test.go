@@ -37,10 +37,24 @@ func tryStart(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Start(); err != nil {
+	if err := s.lead(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// lead runs a store and makes it, in place, the tenure of its first term.
+func (s *Store) lead() error {
+	s.live.Store(true)
+	for s.Run(); !s.replica.Status().Leading; {
+		select {
+		case <-s.replica.Changed():
+		case <-s.stopped:
+			return withRepair(s.cause, s.options.Dir)
+		}
+	}
+	s.term = s.replica.Status().Term
+	return s.Start()
 }
 
 func start(t testing.TB, o Options) *Store {

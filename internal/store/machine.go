@@ -14,7 +14,7 @@ import (
 // machine is the store as the replica drives it. See [replica.Machine].
 type machine Store
 
-func (m *machine) Lead() {
+func (m *machine) Lead(term uint64) {
 	// The rows say which entry they reflect only as of their last change, and a snapshot goes by that.
 	if err := m.state.Commit(m.applied); err != nil {
 		m.damage.Store(&err)
@@ -22,31 +22,33 @@ func (m *machine) Lead() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.tx = Tx{
-		store: (*Store)(m), open: &batch{data: buffer.Get(0)},
+		store: m.base, term: term, open: &batch{data: buffer.Get(0)},
 		nextLogOffset: m.index.NextLogOffset(), committed: m.index.NextLogOffset(), lastTime: m.index.LatestTime(),
 		dropped: map[message.TopicID]bool{}, rows: map[string]pendingRow{},
 	}
-	close(m.leading)
 }
 
-func (m *machine) Proposal(syncing bool) ([]byte, error) {
+func (m *machine) Proposal(syncing bool) (*buffer.Buffer, error) {
 	if damage := m.damage.Load(); damage != nil {
 		return nil, *damage
 	}
-	data, err := m.takeOpen(syncing)
-	if data != nil && m.space.endSegment.Swap(false) {
+	if m.space.endSegment.Load() {
+		m.space.endSegment.Store(false)
 		m.log.RollSoon(m.segment)
 	}
-	(*Store)(m).spend(len(data))
+	data, err := m.takeOpen(syncing)
+	if data != nil {
+		(*Store)(m).spend(len(data.B))
+	}
 	return data, err
 }
 
-func (m *machine) takeOpen(syncing bool) ([]byte, error) {
+func (m *machine) takeOpen(syncing bool) (*buffer.Buffer, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	tx, full := &m.tx, m.tx.open
 	tx.syncing, tx.woken = syncing, false
-	if len(full.data.B) == 0 || syncing && !full.urgent() || tx.broken != nil {
+	if full == nil || len(full.data.B) == 0 || syncing && !full.urgent() || tx.broken != nil {
 		return nil, tx.broken
 	}
 	if n := len(tx.spare); n > 0 {
@@ -55,9 +57,10 @@ func (m *machine) takeOpen(syncing bool) ([]byte, error) {
 		tx.open = new(batch)
 	}
 	tx.open.data = buffer.Get(min(len(full.data.B), 2*overlapBytes)) // the next is likely to be as large
-	full.nextLogOffset = tx.nextLogOffset
-	tx.inFlight, tx.bytes, tx.syncing = append(tx.inFlight, full), tx.bytes+len(full.data.B), true
-	return full.data.B, nil
+	data := full.data
+	full.data, full.size, full.nextLogOffset = nil, len(data.B), tx.nextLogOffset
+	tx.inFlight, tx.bytes, tx.syncing = append(tx.inFlight, full), tx.bytes+full.size, true
+	return data, nil
 }
 
 // Written needs no lock: only this goroutine changes inFlight, and only the open batch gains
@@ -84,9 +87,13 @@ func (m *machine) Apply(c replica.Committed) error {
 	if err := m.applyRows(c, added.Rows); err != nil {
 		return err
 	}
-	if m.applied = c.Index; m.tx.open == nil {
-		m.replay.report(m.options.Log, c.Index, m.log.LastIndex())
+	if m.applied = c.Index; len(m.tx.inFlight) == 0 {
+		m.replay.report(m.options.Log, c.Index)
+		if c.Index > m.replay.last { // a leader has counted its own
+			(*Store)(m).spend(len(c.Data))
+		}
 	}
+	m.copies.Store(uint32(c.Copies))
 	m.segment = c.Place.Segment
 	m.space.activeBytes.Store(int64(c.Place.Offset) + int64(len(c.Data)))
 	m.cache.applied(c.Place)
@@ -98,8 +105,8 @@ func (m *machine) Apply(c replica.Committed) error {
 			return err
 		}
 	}
-	if len(added.Queues) > 0 && m.onArrival != nil {
-		m.onArrival(added.Queues)
+	if onArrival := m.present().onArrival; len(added.Queues) > 0 && onArrival != nil {
+		onArrival(added.Queues)
 	}
 	if len(c.Data) > 0 && len(m.tx.inFlight) > 0 {
 		m.finishOldest(added.Rows)
@@ -122,23 +129,14 @@ func (m *machine) applyRows(c replica.Committed, rows []record.Record) error {
 	if err := m.state.Commit(c.Index); err != nil {
 		return err
 	}
-	for _, r := range rows {
-		if r.Kind() == record.DeleteRange {
-			continue
-		}
-		key, value, _ := r.Row() // checked above
-		if err := (*Store)(m).show(Table(key[0]), key[1:], value); err != nil {
-			return err
-		}
-	}
-	return nil
+	return m.tell(rows)
 }
 
 // finishOldest retires the proposal that has just been applied, whose rows are given.
 func (m *machine) finishOldest(rows []record.Record) {
 	m.mu.Lock()
 	tx, done := &m.tx, m.tx.inFlight[0]
-	tx.inFlight, tx.bytes = slices.Delete(tx.inFlight, 0, 1), tx.bytes-len(done.data.B)
+	tx.inFlight, tx.bytes = slices.Delete(tx.inFlight, 0, 1), tx.bytes-done.size
 	for _, r := range rows {
 		if r.Kind() == record.DeleteRange {
 			tx.ranges = slices.Delete(tx.ranges, 0, 1)
@@ -150,38 +148,56 @@ func (m *machine) finishOldest(rows []record.Record) {
 	tx.spare = append(tx.spare, done) // only this goroutine takes spares
 	m.mu.Unlock()
 	m.hasRoom.Broadcast()
+	done.tell(Written, nil)
 	done.tell(Committed, nil)
-	done.data.Release()
-	done.data = nil
 }
 
-func (m *machine) StepDown(cause error) {
+func (m *machine) StepDown() {
 	m.mu.Lock()
-	lost, err := m.tx.inFlight, unavailable(cause)
+	lost := m.tx.inFlight
 	if m.tx.open != nil {
 		lost = append(lost, m.tx.open)
 	}
-	m.tx = Tx{store: (*Store)(m), refusal: err}
+	if m.tx = (Tx{refusal: errFollowing}); m.cause != nil {
+		m.tx.refusal = unavailable(m.cause)
+	}
 	m.mu.Unlock()
 	m.hasRoom.Broadcast()
 	for _, b := range lost {
-		b.tell(Written, err)
-		b.tell(Committed, err)
+		b.tell(Written, m.lostBecause())
+		b.tell(Committed, m.lostBecause())
 	}
+}
+
+func (m *machine) lostBecause() error {
+	if m.cause != nil {
+		return unavailable(m.cause)
+	}
+	return errDeposed
+}
+
+func (m *machine) Stop(cause error) {
 	m.cause = cause
+	m.StepDown()
 	close(m.stopped)
 }
 
 // A progress tells the operator that a long replay is moving.
-type progress struct{ last time.Time }
+type progress struct {
+	last     uint64 // the entry that the log ended with at the start
+	reported time.Time
+}
 
 const progressInterval = 2 * time.Second
 
-func (p *progress) report(log *slog.Logger, done, all uint64) {
-	if now := time.Now(); p.last.IsZero() {
-		p.last = now
-	} else if now.Sub(p.last) >= progressInterval {
-		log.Info("replaying the log", "entry", done, "of", all)
-		p.last = now
+func (p *progress) report(log *slog.Logger, done uint64) {
+	if done > p.last {
+		return
+	}
+	if now := time.Now(); p.reported.IsZero() {
+		p.reported = now
+	} else if now.Sub(p.reported) >= progressInterval {
+		log.Info("replaying the log", "entry", done, "of", p.last)
+		p.reported = now
 	}
 }

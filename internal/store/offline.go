@@ -23,6 +23,9 @@ import (
 // repair is making it. Its first line says what to do.
 const UnfinishedName = "unfinished"
 
+// GroupsName is that of a directory which has the data directories of a node's other broker groups.
+const GroupsName = "groups"
+
 // Lock takes a data directory's lock, creating the directory if need be.
 func Lock(files vfs.FS, dir string) (io.Closer, error) { return lockDir(files, dir) }
 

@@ -26,6 +26,9 @@ func TagHash(tag string) uint32 { return index.TagHash([]byte(tag)) }
 // Bounds returns the offset of a queue's oldest message, and that which its next will have.
 func (s *Store) Bounds(q message.QueueID) (first, end int64) { return s.index.Bounds(q) }
 
+// NextLogOffset returns the log offset after the last that is committed.
+func (s *Store) NextLogOffset() int64 { return s.index.NextLogOffset() }
+
 // LatestTime returns the store time of the last message, or 0.
 func (s *Store) LatestTime() int64 { return s.index.LatestTime() }
 
@@ -84,7 +87,7 @@ func (s *Store) Read(r Range, visit Visitor) (next int64, err error) {
 			})
 		}
 		if err != nil || !more {
-			return next, err
+			return next, s.noteDamage(err)
 		}
 		next = stretch.Next
 	}
@@ -159,7 +162,7 @@ func (s *Store) ReadAt(logOffset int64, visit func(*message.Stored)) error {
 	} else if !ok {
 		return notFound()
 	}
-	return s.log.Views.Read(place.Segment, func(v *disk.View) error {
+	return s.noteDamage(s.log.Views.Read(place.Segment, func(v *disk.View) error {
 		at := int64(place.Offset)
 		for {
 			header, err := v.Bytes(at, record.HeaderBytes)
@@ -183,7 +186,7 @@ func (s *Store) ReadAt(logOffset int64, visit func(*message.Stored)) error {
 		}
 		visit(&m)
 		return nil
-	})
+	}))
 }
 
 // Load fills m with the message that has the given log offset, moving its bytes to the end of
@@ -211,7 +214,18 @@ func (s *Store) FindKey(topic message.TopicID, key []byte, since, until int64, v
 		})
 		return more && failure == nil
 	})
-	return errors.Join(err, failure)
+	return s.noteDamage(errors.Join(err, failure))
+}
+
+// Age returns how many files of the log are newer than the one with a queue's message.
+func (s *Store) Age(q message.QueueID, offset int64) int {
+	defer s.readers.enter().RUnlock()
+	var hits [1]index.Hit
+	stretch, err := s.index.Examine(q, offset, offset+1, nil, hits[:0])
+	if err != nil || len(stretch.Hits) == 0 || stretch.Recent {
+		return 0
+	}
+	return s.log.FilesAfter(stretch.Segment)
 }
 
 // TimeAt returns the store time of a queue's message, or of the next if that was lost,

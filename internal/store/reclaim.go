@@ -40,10 +40,13 @@ func (f *survey) kept() bool { return f.Segment&disk.Kept != 0 }
 // Reclaim frees the space of messages that are no longer wanted. It replaces each run of mostly
 // dead files with one that has their live messages, under the same log offsets, so that a single
 // timer does not pin a segment. If urgent, it also rewrites files that are mostly alive, and the
-// newest, which is otherwise left whole. One goroutine may call it.
+// newest and those that other copies still need, which are otherwise left whole. One goroutine may
+// call it.
 func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
+	s.reclaiming.Lock()
+	defer s.reclaiming.Unlock()
 	summaries, err := s.index.Summaries()
-	if err != nil {
+	if err != nil || s.stopping() { // an ended tenure would take newer topics for deleted ones
 		return nil, err
 	}
 	usage, files, firstEntry := Usage{}, make([]survey, len(summaries)), uint64(1)
@@ -53,7 +56,7 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 		if err := s.survey(&files[i], liveness, usage); err != nil {
 			failures, files[i].live = append(failures, err), math.MaxInt32 // leave it be
 		}
-		if firstEntry = summary.LastEntry + 1; s.closing.Load() {
+		if firstEntry = summary.LastEntry + 1; s.stopping() {
 			return usage, nil
 		}
 	}
@@ -64,14 +67,15 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 		}
 	}
 	if !urgent {
-		files = files[:max(len(files)-1, 0)]
+		needed := s.neededAfter()
+		files = slices.DeleteFunc(files[:max(len(files)-1, 0)], func(f survey) bool { return f.LastEntry > max(needed, s.log.FirstIndex()-1) })
 	}
 	runs := s.plan(files, urgent)
 	failures = append(failures, s.snapshotFor(runs, urgent))
 	shift := 0 // of ordinals, by the replacements so far
 	for _, run := range runs {
-		run = slices.DeleteFunc(run, func(f survey) bool { return f.LastEntry > s.snapshot })
-		if len(run) == 0 || len(run) == 1 && !worthRewriting(&run[0], urgent) || s.closing.Load() {
+		run = slices.DeleteFunc(run, func(f survey) bool { return f.LastEntry > s.snapshot.Load() })
+		if len(run) == 0 || len(run) == 1 && !worthRewriting(&run[0], urgent) || s.stopping() {
 			continue
 		}
 		for i := range run {
@@ -82,8 +86,10 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 			shift += len(run) - 1
 		}
 	}
-	return usage, withRepair(errors.Join(failures...), s.options.Dir)
+	return usage, withRepair(s.noteDamage(errors.Join(failures...)), s.options.Dir)
 }
+
+func (s *Store) stopping() bool { return s.closing.Load() || s.ended.Load() }
 
 func (s *Store) liveShare(q message.QueueID, share index.Share) index.Share {
 	first, _ := s.Bounds(q)
@@ -165,7 +171,7 @@ func (s *Store) plan(files []survey, urgent bool) (runs [][]survey) {
 func (s *Store) snapshotFor(runs [][]survey, urgent bool) error {
 	var gain int64
 	for _, f := range slices.Concat(runs...) {
-		if f.LastEntry > s.snapshot {
+		if f.LastEntry > s.snapshot.Load() {
 			gain += f.size - f.live
 		}
 	}
@@ -176,7 +182,7 @@ func (s *Store) snapshotFor(runs [][]survey, urgent bool) error {
 }
 
 func (s *Store) snapshotBytes() int64 {
-	if info, err := s.options.FS.Stat(s.snapshots.Path(s.snapshot)); err == nil {
+	if info, err := s.options.FS.Stat(s.snapshots.Path(s.snapshot.Load())); err == nil {
 		return info.Size()
 	}
 	return 0
@@ -220,6 +226,10 @@ func (s *Store) rewrite(run []survey, liveness Liveness) (replaced bool, err err
 		size int64
 	)
 	for _, f := range run {
+		if s.stopping() {
+			w.Discard()
+			return false, nil
+		}
 		positions, err := s.livePositions(f.ordinal, liveness)
 		if err == nil {
 			err = s.eachWanted(f.Segment, positions, liveness, func(r []byte) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 
 	"github.com/apogee/apogee/internal/record"
 	"github.com/apogee/apogee/internal/state"
@@ -164,32 +163,4 @@ func (s *Store) PurgeIf(table Table, prefix []byte, unwanted func(value []byte) 
 			return err
 		}
 	}
-}
-
-// An Observer keeps a feature's view of a table in memory. It is given a nil value for a deleted
-// row. Its slices are valid only during the call. An error stops the store.
-type Observer func(key, value []byte) error
-
-// Observe, called before Start, shows the observer every row of a table, and from then on each
-// change as it is committed, before any waiter hears of it. That is between commits, so an
-// observer must neither block nor wait for the store.
-func (s *Store) Observe(table Table, observe Observer) (failure error) {
-	s.observers[table] = observe
-	err := s.Scan(table, nil, nil, func(key, value []byte) bool {
-		failure = s.show(table, key, value)
-		return failure == nil
-	})
-	if err != nil {
-		return err
-	}
-	return failure
-}
-
-func (s *Store) show(table Table, key, value []byte) error {
-	if observe := s.observers[table]; observe != nil {
-		if err := observe(key, value); err != nil {
-			return fmt.Errorf("row %q of table %d: %w", key, table, err)
-		}
-	}
-	return nil
 }

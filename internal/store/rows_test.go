@@ -71,7 +71,7 @@ func TestObserverSeesCheckpointThenReplayThenChanges(t *testing.T) {
 		}
 		return nil
 	}))
-	must(t, s.Start())
+	must(t, s.lead())
 	must(t, s.Update(func(tx *Tx) error {
 		tx.Put(Topics, []byte("empty"), nil)
 		tx.Delete(Topics, []byte("replayed"))

@@ -26,7 +26,7 @@ func (s *Store) openState() error {
 		return err
 	}
 	if len(snapshots) > 0 {
-		s.snapshot = snapshots[len(snapshots)-1]
+		s.snapshot.Store(snapshots[len(snapshots)-1])
 		for _, old := range snapshots[:len(snapshots)-1] {
 			if err := s.options.FS.Remove(s.snapshots.Path(old)); err != nil {
 				return err
@@ -47,10 +47,10 @@ func (s *Store) openState() error {
 	default:
 		s.options.Log.Info("rebuilding the rows from the log")
 	}
-	if s.snapshot+1 < s.log.FirstIndex() {
+	if s.snapshot.Load()+1 < s.log.FirstIndex() {
 		return &disk.DamageError{Path: s.snapshots.Dir, Reason: "its snapshot of the rows, a .rows file, is missing; put it back"}
 	}
-	if err := s.emptyState(); err != nil || s.snapshot == 0 {
+	if err := s.emptyState(); err != nil || s.snapshot.Load() == 0 {
 		return err
 	}
 	return s.loadSnapshot()
@@ -63,15 +63,14 @@ func (s *Store) emptyState() (err error) {
 		s.state = nil
 	}
 	fs, old := s.options.FS, s.path("state.old")
-	for _, step := range []func() error{
+	err = inOrder(
 		func() error { return fs.RemoveAll(old) },
 		func() error { return fs.Rename(s.path("state"), old) },
 		func() error { return disk.SyncDir(fs, s.options.Dir) },
 		func() error { return fs.RemoveAll(old) },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
+	)
+	if err != nil {
+		return err
 	}
 	s.state, err = state.Open(s.patient, s.path("state"), s.options.Log)
 	return err
@@ -81,7 +80,7 @@ func (s *Store) emptyState() (err error) {
 func (s *Store) loadSnapshot() error {
 	views := disk.NewViews(s.snapshots, 0)
 	defer views.Close()
-	_, err := commitlog.ReadBundle(s.snapshots, views, s.snapshot, func(at uint32, data []byte) error {
+	_, err := commitlog.ReadBundle(s.snapshots, views, s.snapshot.Load(), func(at uint32, data []byte) error {
 		for len(data) > 0 {
 			r, rest, err := record.Cut(data)
 			var key, value []byte
@@ -89,7 +88,7 @@ func (s *Store) loadSnapshot() error {
 				key, value, err = r.Row()
 			}
 			if err != nil {
-				return fmt.Errorf("byte %d of %s: %w", at, s.snapshots.Path(s.snapshot), err)
+				return fmt.Errorf("byte %d of %s: %w", at, s.snapshots.Path(s.snapshot.Load()), err)
 			}
 			s.state.Stage(key, value)
 			data = rest
@@ -102,7 +101,7 @@ func (s *Store) loadSnapshot() error {
 	if err != nil {
 		return err
 	}
-	return s.state.Commit(s.snapshot)
+	return s.state.Commit(s.snapshot.Load())
 }
 
 // takeSnapshot replaces the snapshot with one of the rows as they are now.
@@ -110,8 +109,8 @@ func (s *Store) takeSnapshot() error {
 	// Its name is the entry, which is known only once it is written.
 	draft := s.snapshots.Path(0)
 	w := commitlog.NewBundle(s.options.FS, draft)
-	applied, err := DumpRows(s.state, w, func() bool { return !s.closing.Load() })
-	if err != nil || s.closing.Load() || applied <= s.snapshot {
+	applied, err := DumpRows(s.state, w, func() bool { return !s.stopping() })
+	if err != nil || s.stopping() || applied <= s.snapshot.Load() {
 		w.Discard()
 		return s.stopIfDamaged(err)
 	}
@@ -125,8 +124,7 @@ func (s *Store) takeSnapshot() error {
 	if err != nil {
 		return err
 	}
-	old := s.snapshot
-	if s.snapshot = applied; old != 0 {
+	if old := s.snapshot.Swap(applied); old != 0 {
 		err = s.options.FS.Remove(s.snapshots.Path(old))
 	}
 	// With the rows on disk too, a restart does not need the snapshot.

@@ -77,7 +77,6 @@ type space struct {
 	inFlight    int
 	activeBytes atomic.Int64 // of the segment being written, roughly
 	endSegment  atomic.Bool
-	onShort     func()
 	ballast     sync.Mutex
 	warned      atomic.Bool
 
@@ -98,7 +97,11 @@ func (s *Store) openSpace() {
 
 // OnShortOfSpace, called before Start, has f called, without blocking, whenever space should be
 // freed. Once the disk is full, senders wait until [Store.JudgeSpace] is called.
-func (s *Store) OnShortOfSpace(f func()) { s.space.onShort, s.space.verdict = f, nil }
+func (s *Store) OnShortOfSpace(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onShort, s.space.verdict = f, nil
+}
 
 // Space returns the room that is left, from a running count.
 func (s *Store) Space() Space {
@@ -115,7 +118,7 @@ func (s *Store) Space() Space {
 // MeasureSpace is Space after adding up the files.
 func (s *Store) MeasureSpace() Space {
 	before := s.space.used.Load()
-	s.space.used.Add(disk.DirBytes(s.options.FS, s.options.Dir) - before) // keeping what is counted meanwhile
+	s.space.used.Add(disk.DirBytes(s.options.FS, s.options.Dir, GroupsName) - before) // keeping what is counted meanwhile
 	return s.Space()
 }
 
@@ -130,15 +133,15 @@ func (s *Store) spend(bytes int) {
 		return
 	}
 	s.space.unchecked = 0
-	now := s.Space().level()
+	now, onShort := s.Space().level(), s.present().onShort
 	s.mu.Lock()
 	worse := now > s.space.level
-	if worse || s.space.onShort == nil {
+	if worse || onShort == nil {
 		s.space.level = now
 	}
 	s.mu.Unlock()
-	if worse && s.space.onShort != nil {
-		s.space.onShort()
+	if worse && onShort != nil {
+		onShort()
 	}
 }
 
@@ -175,7 +178,9 @@ func (s *Store) EndOversizedSegment() error {
 	if s.space.activeBytes.Load() <= 2*s.Space().segmentBytes() {
 		return nil
 	}
-	s.space.endSegment.Store(true)
+	if s.space.endSegment.Store(true); !s.Leads() {
+		return nil
+	}
 	return s.Update(func(tx *Tx) error {
 		tx.Delete(counts, []byte{0}) // no such row: it takes an entry to begin the next segment
 		return nil

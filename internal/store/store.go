@@ -31,7 +31,6 @@ import (
 	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/index"
-	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/state"
 )
@@ -49,12 +48,21 @@ type Options struct {
 	Dir          string
 	Clock        clock.Clock
 	Log          *slog.Logger
-	SegmentBytes int64 // 0 to suit the disk
-	MaxBytes     int64 // of the data directory; 0 for what the volume has
+	SegmentBytes int64           // 0 to suit the disk
+	MaxBytes     int64           // of the data directory; 0 for what the volume has
+	Network      replica.Network // nil for a lone broker
 }
 
-// A Store is an open data directory. Register observers, then Start it.
+// A Store is an open data directory, as one tenure sees it: see tenure.go. The one that Open
+// returns is for no tenure. Run it, and close it after use.
 type Store struct {
+	*directory
+	tenure
+}
+
+// A directory is what all tenures share.
+type directory struct {
+	base    *Store
 	options Options
 	lock    io.Closer
 	log     *commitlog.Log
@@ -63,23 +71,29 @@ type Store struct {
 	replica *replica.Replica
 
 	// Owned by the replica's goroutine once started.
-	applied   uint64
-	segment   uint64 // of the last entry applied
-	replay    progress
-	observers [256]Observer
-	onArrival func([]message.QueueID)
+	applied uint64
+	segment uint64 // of the last entry applied
+	replay  progress
+
+	current atomic.Pointer[Store] // the tenure that is told of changes
+	showing guard.Turn            // held while it is, and while it is replaced
+	copies  atomic.Uint32         // a replica.Copies, of the last entry applied
+	holders holders
+	copied  atomic.Bool // another member has fetched a file since holders was brought up to date
+	// reclaiming is held by whoever calls Reclaim, and while a copy's files are listed.
+	reclaiming guard.Turn
 
 	cache     cacheTrimmer
 	space     space
 	readers   readers
 	snapshots disk.Series
-	snapshot  uint64 // the entry of the one on disk, or 0
-	patient   vfs.FS // for what must not fail when the disk is full
+	snapshot  atomic.Uint64 // the entry of the one on disk, or 0
+	patient   vfs.FS        // for what must not fail when the disk is full
 	closing   atomic.Bool
 	damage    atomic.Pointer[error] // found in the rows by a reader
+	logDamage atomic.Pointer[error] // found in the log by a reader
 
 	started bool
-	leading chan struct{}
 	stopped chan struct{}
 	cause   error // why it stopped
 
@@ -90,10 +104,12 @@ type Store struct {
 
 // Open locks a data directory, creating it if need be, and finds the end of its log.
 func Open(o Options) (_ *Store, err error) {
-	s := &Store{options: o, leading: make(chan struct{}), stopped: make(chan struct{})}
+	s := &Store{directory: &directory{options: o, stopped: make(chan struct{}), showing: guard.NewTurn(), reclaiming: guard.NewTurn()}}
+	s.base = s
+	s.current.Store(s)
 	s.cache.keep, s.cache.maxAwaited, s.cache.grown = keptCachedBytes, maxAwaitedBytes, make(chan commitlog.Place, 1)
 	s.hasRoom.L = &s.mu
-	s.tx = Tx{store: s, refusal: errStarting}
+	s.tx = Tx{refusal: errFollowing}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.closeFiles())
@@ -105,14 +121,14 @@ func Open(o Options) (_ *Store, err error) {
 	if err := CheckFinished(o.FS, o.Dir); err != nil {
 		return nil, err
 	}
+	if err := errors.Join(finishSettingAside(o.FS, o.Dir), s.finishReplacing()); err != nil {
+		return nil, err
+	}
 	s.openSpace()
 	s.readers.current.Store(new(sync.RWMutex))
 	s.snapshots = disk.Series{FS: o.FS, Dir: s.path("log"), Suffix: ".rows"}
 	segmentBytes := cmp.Or(o.SegmentBytes, s.Space().segmentBytes())
 	if s.log, err = commitlog.Open(commitlog.Options{FS: s.patient, Dir: s.path("log"), SegmentBytes: segmentBytes}); err != nil {
-		return nil, withRepair(err, o.Dir)
-	}
-	if s.index, err = index.Open(s.patient, s.path("index"), s.log, o.Log); err != nil {
 		return nil, withRepair(err, o.Dir)
 	}
 	if err := s.openState(); err != nil {
@@ -154,12 +170,16 @@ func (s *Store) recover() (err error) {
 	if s.applied, members, err = s.state.Checkpoint(); err != nil {
 		return err
 	}
-	committed := max(s.applied, s.index.Through())
+	committed := max(s.applied, s.snapshot.Load())
+	if s.index, err = index.Open(s.patient, s.path("index"), s.log, committed, s.options.Log); err != nil {
+		return err
+	}
+	committed = max(committed, s.index.Through())
 	torn, err := s.log.Recover(committed)
 	if err != nil {
 		return err
 	}
-	if torn.Bytes > 0 {
+	if s.replay.last = s.log.LastIndex(); torn.Bytes > 0 {
 		s.options.Log.Warn("erased a write that a crash interrupted", "file", torn.Path, "offset", torn.Offset, "bytes", torn.Bytes)
 	}
 	for next := s.index.Through() + 1; next <= s.applied; next++ {
@@ -167,11 +187,12 @@ func (s *Store) recover() (err error) {
 			return err
 		}
 	}
-	if err := s.Observe(firsts, s.observeFirst); err != nil {
+	if err := s.showAll(firsts, s.observeFirst); err != nil {
 		return err
 	}
 	s.replica, err = replica.New(replica.Options{
-		Log: s.log, FS: s.patient, IdentityPath: s.path("identity"), Machine: (*machine)(s),
+		Log: s.log, FS: s.patient, IdentityPath: s.path("identity"), HintPath: s.path("applied"),
+		Machine: (*machine)(s), Network: s.options.Network,
 		Applied: s.applied, Members: members, Committed: committed,
 	})
 	return err
@@ -185,22 +206,19 @@ func (s *Store) indexAgain(entry uint64) error {
 	return err
 }
 
-// OnArrival has f called with the queues that have just grown. Like an observer, it runs
-// between commits and must be quick.
-func (s *Store) OnArrival(f func([]message.QueueID)) { s.onArrival = f }
-
-// Start replays the tail of the log, and returns once the store takes writes.
-func (s *Store) Start() error {
+// Run starts the replica, which first replays the tail of the log.
+func (s *Store) Run() {
 	s.started = true
 	s.cache.running.Go(s.trimCache)
 	s.replica.Start()
-	select {
-	case <-s.leading:
-		return nil
-	case <-s.stopped:
-		return withRepair(s.cause, s.options.Dir)
-	}
 }
+
+// Replica returns this copy's part in its group.
+func (s *Store) Replica() *replica.Replica { return s.replica }
+
+// Copies says whether what was last committed is on as many disks as the group promises. A waiter
+// asks it about its own records.
+func (s *Store) Copies() replica.Copies { return replica.Copies(s.copies.Load()) }
 
 // Stopped is closed when the store takes no more writes. Close then says why.
 func (s *Store) Stopped() <-chan struct{} { return s.stopped }
@@ -210,18 +228,31 @@ func (s *Store) Stopped() <-chan struct{} { return s.stopped }
 func (s *Store) Close() (err error) {
 	s.StopWaiting()
 	if s.started {
-		_ = s.Update(func(tx *Tx) error { // if this fails, the cause below says why
-			tx.refusal = unavailable(replica.ErrClosed)
-			return nil
-		})
+		s.current.Load().End()
+		s.settle()
 		s.replica.Close()
 		close(s.cache.grown)
 		s.cache.running.Wait()
 		if err = s.cause; errors.Is(err, replica.ErrClosed) {
 			err = s.finalCheckpoint()
 		}
+		err = withRepair(err, s.options.Dir)
 	}
 	return errors.Join(err, s.closeFiles())
+}
+
+// settle refuses further transactions, and waits for those in flight. If they fail, the replica's
+// cause says why.
+func (s *Store) settle() {
+	s.mu.Lock()
+	if s.tx.refusal != nil {
+		s.mu.Unlock()
+		return
+	}
+	done := make(chan struct{})
+	s.tx.store, s.tx.refusal = s.base, unavailable(replica.ErrClosed)
+	s.tx.Commit(Committed, WaiterFunc(func(error) { close(done) }))
+	<-done
 }
 
 func (s *Store) finalCheckpoint() error {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"hash/crc32"
 
 	"github.com/apogee/apogee/internal/buffer"
@@ -19,7 +20,13 @@ const (
 	maxClockStepMillis = 48 * 60 * 60 * 1000
 )
 
-var errStarting = refusal.Unavailable.Errorf("the broker is starting")
+var (
+	errFollowing = refusal.Unavailable.Errorf("this copy of the broker is not its master now, and cannot reach one; try again, or see apogee cluster status")
+	errDeposed   = refusal.Unavailable.Errorf("this copy of the broker has stopped being its master, and the request may or may not have taken effect; try again")
+)
+
+// Deposed reports whether an error says only that this copy does not lead.
+func Deposed(err error) bool { return errors.Is(err, errFollowing) || errors.Is(err, errDeposed) }
 
 func unavailable(cause error) error {
 	return refusal.Unavailable.Errorf("the broker takes no writes: %v", cause)
@@ -40,23 +47,28 @@ type Stage uint8
 
 // The stages. Readers see a record only once it is Committed.
 const (
-	Committed Stage = iota // on disk
-	Written                // in the file: it survives a crash of the process but not of the machine
+	Committed Stage = iota // on disk, on as many copies as the group promises
+	// Written is in the file: it survives a crash of the process but not of the machine. In a group
+	// that promises copies it is the same as Committed.
+	Written
 )
 
 // A batch is the transactions that share one Raft entry, one write and one sync.
 type batch struct {
-	data    *buffer.Buffer
-	waiters [2][]Waiter // by Stage
+	data    *buffer.Buffer // the replica's once it is proposed
+	waiters [2][]Waiter    // by Stage
 
-	nextLogOffset int64 // set when it is proposed
+	// Set when it is proposed.
+	size          int
+	nextLogOffset int64
 }
 
 // A Tx is the leader's pen. One goroutine holds it at a time, from Begin to Commit, so what it
 // reads cannot change meanwhile. Its records take effect together. It cannot roll back: decide
 // first, then write.
 type Tx struct {
-	store   *Store
+	store   *Store // the tenure that may use it
+	term    uint64
 	refusal error // why there can be no transaction now
 	broken  error // a read failed, so a decision may be wrong and must not reach the log
 
@@ -94,7 +106,7 @@ func (s *Store) BeginSend() (*Tx, error) { return s.beginBelow(full) }
 
 func (s *Store) beginBelow(limit level) (*Tx, error) {
 	s.mu.Lock()
-	for s.tx.refusal == nil {
+	for s.refusal() == nil {
 		if s.space.level >= limit && s.space.verdict != nil {
 			defer s.mu.Unlock()
 			return nil, s.space.verdict
@@ -108,8 +120,15 @@ func (s *Store) beginBelow(limit level) (*Tx, error) {
 	return s.begin()
 }
 
+func (s *Store) refusal() error {
+	if s.tx.refusal == nil && (s.tx.store != s || s.term == 0) {
+		return errFollowing
+	}
+	return s.tx.refusal
+}
+
 func (s *Store) begin() (*Tx, error) {
-	if err := s.tx.refusal; err != nil {
+	if err := s.refusal(); err != nil {
 		s.mu.Unlock()
 		return nil, err
 	}
