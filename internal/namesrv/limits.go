@@ -12,7 +12,7 @@ const (
 	MaxBrokers = 1024
 	// MaxTopics counts a topic once for each broker that has it.
 	// It bounds the tables that are still arriving too, apart from those.
-	MaxTopics = 500_000
+	MaxTopics = 2_000_000
 	// MaxAbsentTopics counts an ordered topic once for each broker name that has gone with it.
 	MaxAbsentTopics = 100_000
 	// MaxNameBytes bounds each name and address. RocketMQ's retry topics can be this long.

@@ -28,3 +28,10 @@ func (l *Local) RemoveTopic(name string) {
 	defer l.registry.mu.Unlock()
 	delete(l.member.topics, name)
 }
+
+// ReplaceTopics makes these the broker's topics. It keeps the map.
+func (l *Local) ReplaceTopics(topics map[string]Queues) {
+	l.registry.mu.Lock()
+	defer l.registry.mu.Unlock()
+	l.member.topics = topics
+}

@@ -33,6 +33,7 @@ const (
 // A Conn is one client's connection. It owns a reader and a writer goroutine.
 type Conn struct {
 	socket net.Conn
+	client netip.AddrPort // if another server passes its requests on
 	io     socket
 	intake intake
 	server *Server
@@ -75,7 +76,18 @@ func newConn(socket net.Conn, server *Server) *Conn {
 func (c *Conn) Local() netip.AddrPort { return addrPort(c.socket.LocalAddr()) }
 
 // Remote returns the client's address.
-func (c *Conn) Remote() netip.AddrPort { return addrPort(c.socket.RemoteAddr()) }
+func (c *Conn) Remote() netip.AddrPort {
+	if c.Relayed() {
+		return c.client
+	}
+	return addrPort(c.socket.RemoteAddr())
+}
+
+// Relayed reports whether the client's requests come through another server.
+func (c *Conn) Relayed() bool { return c.client.IsValid() }
+
+// Ending is closed once no more requests will be read.
+func (c *Conn) Ending() <-chan struct{} { return c.reading.Done() }
 
 func addrPort(addr net.Addr) netip.AddrPort {
 	tcp, _ := addr.(*net.TCPAddr)
@@ -165,7 +177,8 @@ func (c *Conn) linger() {
 	}
 }
 
-func (c *Conn) stopReading() {
+// StopReading ends the connection once the requests that have been taken are answered.
+func (c *Conn) StopReading() {
 	c.endReading()
 	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
 }

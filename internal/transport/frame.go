@@ -24,7 +24,7 @@ var frames = sync.Pool{New: func() any { return new(Frame) }}
 
 func (c *Conn) begin(header wire.Header, remark string, request wire.Header) *Frame {
 	f, _ := frames.Get().(*Frame)
-	f.conn, f.request, f.unwanted, f.B = c, request, request.IsOneWay(), f.B[:0]
+	f.conn, f.request, f.unwanted, f.B = c, request, !request.WantsReply(), f.B[:0]
 	f.Begin(header, remark)
 	return f
 }
@@ -55,6 +55,18 @@ func (c *Conn) Unsupported(request wire.Header) {
 // Notify starts a one-way request to the client.
 func (c *Conn) Notify(code wire.Code) *Frame {
 	return c.begin(wire.Header{Code: code, Version: wire.Version, Flag: wire.FlagOneWay}, "", wire.Header{})
+}
+
+// Forward starts a frame with the code, remark and fields of one from another server: its answer
+// to a request, or with the zero request, a request of its own.
+func (c *Conn) Forward(request wire.Header, from *wire.Command) *Frame {
+	header := from.Header
+	if from.IsResponse() {
+		header.Opaque = request.Opaque
+	}
+	f := c.begin(header, string(from.Remark), request)
+	f.Fields(from.Fields)
+	return f
 }
 
 // Send sends the frame without a body.

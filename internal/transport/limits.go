@@ -44,7 +44,7 @@ func turnAway(c *Conn) Session {
 
 func (s turnedAway) Serve(request *wire.Command) {
 	s.conn.Refuse(request.Header, s.conn.server.errCrowded()).Send()
-	s.conn.stopReading()
+	s.conn.StopReading()
 }
 
 func (turnedAway) Close() {}

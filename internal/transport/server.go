@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,7 +84,7 @@ func (s *Server) Accept(listener net.Listener, open func(*Conn) Session) {
 			case errors.Is(err, net.ErrClosed):
 				return
 			case err == nil:
-				s.adopt(socket, open)
+				s.Adopt(socket, netip.AddrPort{}, open)
 			case !failing:
 				s.log.Warn("cannot accept connections; if files ran out, raise ulimit -n", "error", err)
 			}
@@ -94,7 +95,9 @@ func (s *Server) Accept(listener net.Listener, open func(*Conn) Session) {
 	})
 }
 
-func (s *Server) adopt(socket net.Conn, open func(*Conn) Session) {
+// Adopt serves a connection that was accepted elsewhere. If another server passes a client's
+// requests along it, client is that one's address.
+func (s *Server) Adopt(socket net.Conn, client netip.AddrPort, open func(*Conn) Session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	crowded := len(s.conns)-s.surplus >= s.limits.Connections
@@ -110,7 +113,7 @@ func (s *Server) adopt(socket net.Conn, open func(*Conn) Session) {
 		s.surplus, open = s.surplus+1, turnAway
 	}
 	c := newConn(socket, s)
-	s.conns[c] = struct{}{}
+	c.client, s.conns[c] = client, struct{}{}
 	s.running.Go(func() {
 		c.run(open)
 		s.mu.Lock()
@@ -150,7 +153,7 @@ func (s *Server) Shutdown(ctx context.Context) {
 		_ = listener.Close()
 	}
 	s.mu.Unlock()
-	s.eachConn((*Conn).stopReading)
+	s.eachConn((*Conn).StopReading)
 	defer context.AfterFunc(ctx, func() { s.eachConn((*Conn).Close) })()
 	s.running.Wait()
 	s.stopRelief()

@@ -51,6 +51,13 @@ const (
 	RecallMessage        Code = 370
 )
 
+// Apogee's own requests to a broker, from other brokers and from its command line.
+const (
+	ClusterCall   Code = 9100
+	DescribeTopic Code = 9101
+	ExpandTopic   Code = 9102
+)
+
 // Requests from a broker to a client.
 const (
 	CheckTransaction     Code = 39
@@ -85,6 +92,8 @@ const (
 	SystemError          Code = 1
 	SystemBusy           Code = 2
 	NotSupported         Code = 3
+	SlaveNotAvailable    Code = 11
+	FlushSlaveTimeout    Code = 12
 	MessageIllegal       Code = 13
 	ServiceNotAvailable  Code = 14
 	NoPermission         Code = 16

@@ -54,6 +54,17 @@ func (e *Encoder) Int(name string, value int64) {
 	e.closeField()
 }
 
+// Fields adds those of a decoded command, whose names may be any text.
+func (e *Encoder) Fields(fields []Field) {
+	for _, f := range fields {
+		name := f.Name
+		if e.format == JSON {
+			name = appendEscaped(make([]byte, 0, 64), name)
+		}
+		addText(e, string(name), f.Value)
+	}
+}
+
 // Fixed is fields that are encoded once and added to many frames.
 type Fixed [2][]byte // by Format
 

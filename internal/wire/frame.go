@@ -50,6 +50,9 @@ const (
 const (
 	FlagResponse = 1 << iota
 	FlagOneWay
+	// FlagAcknowledge is Apogee's own. A copy that passes on a one-way request sets it, to learn
+	// when it need not send that again.
+	FlagAcknowledge = 1 << 16
 )
 
 // A Language is what a client says it is written in.
@@ -86,8 +89,11 @@ type Header struct {
 // IsResponse tells a response from a request.
 func (h Header) IsResponse() bool { return h.Flag&FlagResponse != 0 }
 
-// IsOneWay reports whether the request wants no response, not even an error.
+// IsOneWay reports whether the client wants no response, not even an error.
 func (h Header) IsOneWay() bool { return h.Flag&FlagOneWay != 0 }
+
+// WantsReply reports whether the client, or a copy on its way, waits for a response.
+func (h Header) WantsReply() bool { return !h.IsOneWay() || h.Flag&FlagAcknowledge != 0 }
 
 // Response returns the header of the answer to this request. It says Java, the one language
 // that every client version can parse.

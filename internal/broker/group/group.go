@@ -29,12 +29,12 @@ type Config struct {
 	RetryQueues   int               `json:"retryQueueNums"`
 	RetryMaxTimes int               `json:"retryMaxTimes"`
 	Notify        bool              `json:"notifyConsumerIdsChangedEnable"` // tell members of joins and leaves
+	SlowBrokerID  int64             `json:"whichBrokerWhenConsumeSlowly"`   // the slave for members that lag
 	Attributes    map[string]string `json:"attributes"`
 
-	// These are kept for admin tools, and change nothing in a lone broker.
+	// These are kept for admin tools, and change nothing.
 	FromMin        bool            `json:"consumeFromMinEnable"`
 	BrokerID       int64           `json:"brokerId"`
-	SlowBrokerID   int64           `json:"whichBrokerWhenConsumeSlowly"`
 	SysFlag        int             `json:"groupSysFlag"`
 	TimeoutMinutes int             `json:"consumeTimeoutMinute"`
 	RetryPolicy    json.RawMessage `json:"groupRetryPolicy,omitempty"`

@@ -7,6 +7,8 @@
 // Producers learn of the growth at their next route poll, and until then write K to the parent.
 // So for two polls, sends to the new queues are stored in their parents too. Then each parent's
 // end is logged, as its cut, and the new queues take their own messages.
+//
+// A topic that spans broker groups grows differently: see span.go.
 package growth
 
 import (
@@ -35,6 +37,8 @@ type step struct {
 	From int     `json:"from"`
 	To   int     `json:"to"`
 	Cuts []int64 `json:"cuts,omitempty"` // by parent; nil until logged
+	// Span is set if parents may be in other broker groups. Cuts is then by their positions.
+	Span *Span `json:"span,omitempty"`
 
 	cutAt int64 // by the leader's clock; a restart begins the wait again
 }
@@ -48,6 +52,8 @@ type Service struct {
 	topics  *topic.Registry
 	offsets *offset.Book
 	loop    *clock.Loop
+	others  Others // nil for a lone broker
+	gates   gates
 
 	// uncut has the steps of each topic that awaits a cut. The store's transaction guards it.
 	uncut map[message.TopicID][]step
@@ -59,12 +65,13 @@ type Service struct {
 func keyOf(id message.TopicID) []byte { return binary.BigEndian.AppendUint32(nil, uint32(id)) }
 
 // Open loads the growths of a store that has not started.
-func Open(s *store.Store, topics *topic.Registry, offsets *offset.Book, c clock.Clock) (*Service, error) {
+func Open(s *store.Store, topics *topic.Registry, offsets *offset.Book, others Others, c clock.Clock) (*Service, error) {
 	g := &Service{
-		store: s, topics: topics, offsets: offsets, loop: clock.NewLoop(c),
+		store: s, topics: topics, offsets: offsets, loop: clock.NewLoop(c), others: others,
 		uncut: map[message.TopicID][]step{}, committed: map[message.TopicID][]step{},
 	}
 	topics.SetGuard(g.guard)
+	g.openGates(c)
 	return g, s.Observe(store.Growths, g.observe)
 }
 
@@ -111,7 +118,10 @@ func (g *Service) Start() error {
 }
 
 // Close stops logging cuts.
-func (g *Service) Close() { g.loop.Close() }
+func (g *Service) Close() {
+	g.gates.close()
+	g.loop.Close()
+}
 
 // Forget removes the growths of a deleted topic.
 func (g *Service) Forget(id message.TopicID) error {
@@ -176,12 +186,17 @@ func hasMessages(tx *store.Tx, t *topic.Topic) bool {
 	return false
 }
 
-func (g *Service) logCuts() (next int64) {
+func (g *Service) logCuts() int64 {
+	distant, retryAt := g.distantCuts()
 	// Each save sets the loop for the next cut. If the store has stopped, there will be none.
 	_ = g.store.Update(func(tx *store.Tx) error {
 		for id, steps := range maps.Clone(g.uncut) {
 			for i := range steps {
-				if s := &steps[i]; s.Cuts == nil && s.cutAt <= tx.Now() {
+				if s := &steps[i]; s.Span != nil && s.Cuts == nil && s.cutAt <= tx.Now() {
+					if s.Cuts = distant[spanKey{id, s.From}]; s.Cuts == nil && retryAt != 0 {
+						s.cutAt = retryAt
+					}
+				} else if s.Cuts == nil && s.cutAt <= tx.Now() {
 					for parent := range uint32(s.From) {
 						s.Cuts = append(s.Cuts, tx.End(message.QueueID{Topic: id, Index: parent}))
 					}
@@ -204,7 +219,7 @@ func (g *Service) Route(tx *store.Tx, t *topic.Topic, queue int) message.QueueID
 	}
 	for _, s := range slices.Backward(g.uncut[t.ID]) {
 		// Once a key may be in the new queue, going back to the parent would reorder it.
-		if s.Cuts == nil && s.added(queue) && tx.End(t.Queue(queue)) == 0 {
+		if s.Cuts == nil && s.Span == nil && s.added(queue) && tx.End(t.Queue(queue)) == 0 {
 			queue %= s.From
 		}
 	}
@@ -227,6 +242,8 @@ func (g *Service) Barrier(group string, t *topic.Topic, queue int) (barrier int6
 	for _, s := range slices.Backward(steps) {
 		if !s.added(queue) {
 			continue
+		} else if s.Span != nil {
+			return min(barrier, g.gate(group, t, queue, &s)), nil
 		}
 		queue %= s.From
 		first, until := g.store.Bounds(t.Queue(queue))

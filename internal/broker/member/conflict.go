@@ -32,6 +32,13 @@ func (r *Registry) Returning(group string) bool {
 	return len(r.awaited) > 0 && r.returning(group) // awaited never changes
 }
 
+// InConflict reports whether a group's members are known to want different things.
+func (r *Registry) InConflict(group string) bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.mixed[group] || r.noted[group]
+}
+
 // forgetConflicts deletes the rows of groups that agree again. It is left to the sweep, so that
 // members who leave because the broker is stopping do not count.
 func (r *Registry) forgetConflicts() {

@@ -26,6 +26,14 @@ type Identity struct {
 	Address  netip.AddrPort
 	Language string
 	Version  int
+	// Relayed says that another copy of the broker passes its requests on. Consumers send
+	// heartbeats to every copy, so the same client may also be here on other connections.
+	Relayed bool
+}
+
+// Repeats reports whether a connection is only a further way to the client of an earlier one.
+func (who Identity) Repeats(earlier Identity) bool {
+	return (who.Relayed || earlier.Relayed) && who.ID == earlier.ID && who.Address.Addr() == earlier.Address.Addr()
 }
 
 // A Heartbeat lists everything that a client takes part in.

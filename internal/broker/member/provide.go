@@ -80,7 +80,7 @@ func (r *Registry) provider(n needs) func() error {
 			return nil
 		})
 	}
-	if len(steps) == 0 {
+	if len(steps) == 0 || !r.store.Leads() {
 		return nil
 	}
 	return func() (err error) {

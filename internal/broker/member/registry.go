@@ -50,6 +50,7 @@ type Registry struct {
 	noted       map[string]bool // groups in the table Conflicts
 	awaited     map[string]bool // those that were there at the start
 	started     time.Time
+	closed      bool
 	deleted     map[string]time.Time // topics lately deleted
 }
 
@@ -83,8 +84,13 @@ func (r *Registry) Start() error {
 	return nil
 }
 
-// Close stops the registry's timer.
-func (r *Registry) Close() { r.stopSweeps() }
+// Close stops the registry's timer. Clients that leave afterwards cause no rebalancing.
+func (r *Registry) Close() {
+	r.stopSweeps()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+}
 
 // CheckID refuses a client id that is empty or too long.
 func CheckID(id string) error {
@@ -193,7 +199,7 @@ func (r *Registry) Rebalance(group string) {
 }
 
 func (r *Registry) rebalance(group string) {
-	if r.groups.Settings(group).Notify {
+	if !r.closed && r.groups.Settings(group).Notify {
 		for _, m := range r.consumers[group] {
 			if !m.Broadcast {
 				m.Client.Rebalance(group)

@@ -50,6 +50,7 @@ type Book struct {
 	rewound  map[message.QueueID]int64 // see Rewound
 	notes    map[cursor]int64
 	flushing clock.Timer // set while there are notes
+	failover
 
 	readersMu guard.RWMutex
 	topicsOf  multimap.Map[string, message.TopicID, struct{}]
@@ -131,6 +132,7 @@ func (b *Book) Commit(c Commit, waiter store.Waiter) error {
 	}
 	tx, err := b.store.Begin()
 	if err != nil {
+		b.noteMeanwhile(cursor{c.Group, c.Topic.Queue(c.Queue)}, c.Offset)
 		return err
 	}
 	if c.Offset >= 0 { // the Go client commits -1 for a queue that it has not read
@@ -145,7 +147,8 @@ func (b *Book) Commit(c Commit, waiter store.Waiter) error {
 func (b *Book) commitIn(tx *store.Tx, c Commit) error {
 	at := cursor{c.Group, c.Topic.Queue(c.Queue)}
 	b.mu.Lock()
-	fresh := b.readingOf(c.Group, c.Topic, c.Queue, false).accepts(c.Offset)
+	r := b.readingOf(c.Group, c.Topic, c.Queue, false)
+	fresh := r.accepts(c.Offset) && (c.ByTool || !b.beyondPromotion(r, at.queue, c.Offset))
 	if fresh {
 		delete(b.notes, at) // it is older
 	}

@@ -25,11 +25,12 @@ type place struct {
 // A Reading is what recent pulls show of a group's progress in a queue. It is not stored.
 // The book's lock guards it.
 type Reading struct {
-	cursor cursor // its topic id is 0 while the topic is missing
-	client member.Client
-	next   int64 // where the last pull ended
-	idle   int
-	reset  *reset
+	cursor  cursor // its topic id is 0 while the topic is missing
+	client  member.Client
+	next    int64 // where the last pull ended
+	idle    int
+	reset   *reset
+	aligned bool // a pull has been checked against a promotion
 }
 
 // readingOf returns the reading of a queue. It creates one if asked, and within the limit keeps it.
@@ -53,10 +54,14 @@ func (b *Book) readingOf(group string, t *topic.Topic, queue int, create bool) *
 // Pulling notes that a client pulls a queue, and the progress that rides on its pull, or None.
 // That is logged within a moment.
 func (b *Book) Pulling(client member.Client, group string, t *topic.Topic, queue int, progress int64) *Reading {
+	if progress >= 0 && !b.store.Leads() {
+		b.noteMeanwhile(cursor{group, t.Queue(queue)}, progress)
+		progress = None
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.readingOf(group, t, queue, true)
-	if r.client, r.idle = client, 0; progress >= 0 && r.accepts(progress) {
+	if r.client, r.idle = client, 0; progress >= 0 && r.accepts(progress) && !b.beyondPromotion(r, r.cursor.queue, progress) {
 		if b.notes[r.cursor] = progress; b.flushing == nil {
 			b.flushing = b.clock.AfterFunc(noteDelay, b.flush)
 		}
@@ -111,6 +116,7 @@ func (b *Book) sweep() {
 	b.noteReads()
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.agePromotion()
 	maps.DeleteFunc(b.readings, func(_ place, r *Reading) bool {
 		if r.reset != nil && r.reset.heeded {
 			if r.reset.age++; r.reset.age > idleSweeps {

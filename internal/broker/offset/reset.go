@@ -51,8 +51,8 @@ func (b *Book) Redirect(r *Reading, client member.Client, from int64) int64 {
 	b.mu.Lock()
 	pending := r.reset
 	if pending == nil {
-		b.mu.Unlock()
-		return None
+		defer b.mu.Unlock()
+		return b.align(r, from)
 	}
 	told := pending.told[client] || from == pending.target
 	if pending.told[client] = true; !told && (!pending.heeded || pending.broadcasters[client]) {

@@ -116,6 +116,9 @@ func (b *Book) Query(q Query) (offset int64, err error) {
 		return 0, nil // if the queue comes to exist, all of it will be new
 	}
 	c, age, fromTime := cursor{q.Group, t.Queue(q.Queue)}, notAsked, b.members.StartsFromTime(q.Group)
+	if !b.store.Leads() {
+		return b.queryCopy(q, t, fromTime)
+	}
 	decide := func(tx *store.Tx) error {
 		b.mu.Lock()
 		if r := b.readingOf(q.Group, t, q.Queue, false); r != nil && r.reset != nil && !r.reset.broadcasters[q.Client] {
@@ -136,7 +139,7 @@ func (b *Book) Query(q Query) (offset int64, err error) {
 			tx.Put(store.Readers, readerKey(q.Group, t.ID), r.encode())
 		}
 		first, end := b.store.Bounds(c.queue)
-		if addedSince := q.Queue >= r.queues; addedSince || topic.IsRetry(t.Name) || !fromTime && r.age == young {
+		if r.startsAtFirst(t, q.Queue, fromTime) {
 			offset = first
 		} else if !fromTime && first == end {
 			// The queue may not be empty when it is next asked about, perhaps before any commit.
@@ -151,6 +154,11 @@ func (b *Book) Query(q Query) (offset int64, err error) {
 		}
 	}
 	return offset, err
+}
+
+func (r reader) startsAtFirst(t *topic.Topic, queue int, fromTime bool) bool {
+	addedSince := queue >= r.queues
+	return addedSince || topic.IsRetry(t.Name) || !fromTime && r.age == young
 }
 
 // errAgeNeeded ends a transaction so that the log can be read outside it.

@@ -49,6 +49,9 @@ func (p *Pull) Hold(last Result, wake func()) bool {
 	return true
 }
 
+// Hurry wakes a held pull early.
+func (p *Pull) Hurry() { p.wakeNow() }
+
 // Cancel drops a held pull.
 func (p *Pull) Cancel() { p.unpark() }
 

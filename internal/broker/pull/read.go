@@ -37,6 +37,10 @@ func (p *Pull) Read(noWait bool, deliver func(*message.Stored)) (r Result, err e
 		r.Status = OffsetMoved
 		return r, nil
 	}
+	if p.next > r.End && !service.Store.Leads() { // the master has, or had, more
+		r.Status, r.Next = NothingNew, p.next
+		return r, nil
+	}
 	if r.Next = min(max(p.next, r.First), r.End); r.Next != p.next {
 		r.Status = OffsetMoved
 		return r, nil

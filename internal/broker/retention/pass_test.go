@@ -40,9 +40,13 @@ func TestATopicThatIsBeingCreatedIsNotTakenForDeleted(t *testing.T) {
 		}
 	}
 	log, now := slog.New(slog.DiscardHandler), clock.NewFake(time.Unix(1<<30, 0))
-	s, err := store.Open(store.Options{FS: vfs.NewMem(), Dir: "data", Clock: now, Log: log})
+	opened, err := store.Open(store.Options{FS: vfs.NewMem(), Dir: "data", Clock: now, Log: log})
 	must(err)
-	defer func() { must(s.Close()) }()
+	defer func() { must(opened.Close()) }()
+	for opened.Run(); !opened.Replica().Status().Leading; {
+		<-opened.Replica().Changed()
+	}
+	s := opened.Tenure(opened.Replica().Status().Term)
 	topics, err := topic.Open(s, topic.Options{})
 	must(err)
 	groups, err := group.Open(s)

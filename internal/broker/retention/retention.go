@@ -101,7 +101,7 @@ func (s *Service) step() (next int64) {
 func (s *Service) report(err error) {
 	if err == nil {
 		s.lastFailure = ""
-	} else if err.Error() != s.lastFailure && !s.loop.Stopped() {
+	} else if err.Error() != s.lastFailure && !s.loop.Stopped() && !store.Deposed(err) {
 		s.lastFailure = err.Error()
 		s.Log.Error("retention could not free all that it should", "error", err)
 	}
@@ -109,6 +109,12 @@ func (s *Service) report(err error) {
 
 // run expires what is due, and then, for as long as space is short, frees more in order of harm.
 func (p *pass) run() (failure error) {
+	if !p.Store.Leads() { // the leader decides what goes, and each copy frees its own disk
+		if p.urgent = p.Store.Space().Short() && p.Store.MeasureSpace().Short(); p.urgent {
+			failure = p.Store.EndOversizedSegment()
+		}
+		return errors.Join(failure, p.reclaim())
+	}
 	err := errors.Join(p.trimAll(p.expired), p.reclaim())
 	if !p.Store.Space().Short() { // measuring would have even an idle broker write access times
 		return err

@@ -76,7 +76,8 @@ type Guard func(tx *store.Tx, c Change, force bool) error
 // SetGuard must be called before the store starts.
 func (r *Registry) SetGuard(g Guard) { r.guard = g }
 
-func decode(name string, row []byte) (*Topic, error) {
+// Decode reads a row of the table Topics. It returns nil for none.
+func Decode(name string, row []byte) (*Topic, error) {
 	if row == nil {
 		return nil, nil
 	}
@@ -85,7 +86,7 @@ func decode(name string, row []byte) (*Topic, error) {
 }
 
 func (r *Registry) observe(key, value []byte) error {
-	t, err := decode(string(key), value)
+	t, err := Decode(string(key), value)
 	if err != nil {
 		return err
 	}
@@ -178,7 +179,7 @@ func (r *Registry) CreateFrom(name, templateName string, queues int) (t *Topic, 
 
 // EnsureIn returns a topic, creating it with the given settings if it does not exist.
 func (r *Registry) EnsureIn(tx *store.Tx, name string, config Config) (*Topic, error) {
-	if t, err := decode(name, tx.Get(store.Topics, []byte(name))); t != nil {
+	if t, err := Decode(name, tx.Get(store.Topics, []byte(name))); t != nil {
 		return t, err
 	}
 	t := &Topic{Name: name, AutoCreated: tx.Now(), Config: config}
@@ -188,7 +189,7 @@ func (r *Registry) EnsureIn(tx *store.Tx, name string, config Config) (*Topic, e
 // Put creates a topic or replaces its settings, but for its attributes, which it changes.
 func (r *Registry) Put(name string, config Config, changes attribute.Changes, force bool) error {
 	return r.store.Update(func(tx *store.Tx) error {
-		t, err := decode(name, tx.Get(store.Topics, []byte(name)))
+		t, err := Decode(name, tx.Get(store.Topics, []byte(name)))
 		if err != nil {
 			return err
 		} else if t == nil {
@@ -204,6 +205,28 @@ func (r *Registry) Put(name string, config Config, changes attribute.Changes, fo
 			}
 		}
 		return r.save(tx, changed)
+	})
+}
+
+// Grow gives a topic more queues, or creates it with the given settings, if it has from write
+// queues now. It passes by the guard: also writes, in the same transaction, what keeps order.
+func (r *Registry) Grow(name string, config Config, from, to int, also func(*store.Tx, *Topic) error) error {
+	return r.store.Update(func(tx *store.Tx) error {
+		t, err := Decode(name, tx.Get(store.Topics, []byte(name)))
+		if err != nil {
+			return err
+		} else if t == nil {
+			t = &Topic{Name: name, Config: config}
+			t.ReadQueues, t.WriteQueues = 0, 0
+		}
+		if t.WriteQueues != from {
+			return refusal.Invalid.Errorf("topic %s has just been changed to %d write queues here; try again", name, t.WriteQueues)
+		}
+		t.ReadQueues, t.WriteQueues, t.AutoCreated = max(to, t.ReadQueues), to, 0
+		if err := r.save(tx, t); err != nil {
+			return err
+		}
+		return also(tx, t)
 	})
 }
 
@@ -255,7 +278,7 @@ func (r *Registry) Delete(name string) (t *Topic, err error) {
 		return nil, refusal.Forbidden.Errorf("%s is a system topic, which cannot be deleted", name)
 	}
 	err = r.store.Update(func(tx *store.Tx) (err error) {
-		if t, err = decode(name, tx.Get(store.Topics, []byte(name))); t != nil && err == nil {
+		if t, err = Decode(name, tx.Get(store.Topics, []byte(name))); t != nil && err == nil {
 			tx.Delete(store.Topics, []byte(name))
 			tx.AddCount(store.Topics, -1)
 			tx.DropQueues(t.ID)

@@ -11,6 +11,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
@@ -23,6 +24,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/transport"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -47,11 +49,19 @@ type Door struct {
 	Pulls        *pull.Service
 	Queries      *query.Service
 	Admin        *admin.Service
+	Growth       *growth.Service
 	Locks        *lock.Service
 	Timers       *timer.Service
 	Retries      *retry.Service
 	Repeats      *repeat.Tracker
 	Transactions *txn.Service
+
+	// Copies says whether what was just stored has reached a slave, where that is promised.
+	Copies func() replica.Copies
+	// Slave, unless nil, returns the broker id to which a lagging consumer should turn, or 0.
+	Slave func(preferred int64) int64
+	// Published waits a moment for name servers to have the latest changes to topics.
+	Published func()
 
 	heldPullBytes atomic.Int64
 }
@@ -94,6 +104,8 @@ var handlers = map[wire.Code]handler{
 	wire.UpdateTopic:          background((*session).updateTopic),
 	wire.UpdateTopicList:      background((*session).updateTopics),
 	wire.DeleteTopicInBroker:  background((*session).deleteTopic),
+	wire.DescribeTopic:        (*session).describeTopic,
+	wire.ExpandTopic:          background((*session).expandTopic),
 	wire.GetTopicConfig:       (*session).topicConfig,
 	wire.GetAllTopicConfigs:   background((*session).topicConfigs),
 	wire.GetBrokerSystemTopic: (*session).systemTopics,
@@ -126,22 +138,46 @@ type session struct {
 
 	messages []message.Message // reused by each send
 	origin   repeat.Origin
+	aside    bool
 
 	mu        sync.Mutex
 	held      map[*pull.Pull]struct{}
 	heldBytes int64
+	finishing bool // pulls may not wait
 	closed    bool
+	pending   int // background work
+	idle      sync.Cond
+}
+
+// A Session is a connection as one tenure of the broker serves it.
+type Session interface {
+	transport.Session
+	// ServeAside is Serve for a caller other than the connection's reader.
+	ServeAside(request *wire.Command)
+	// Steered reports whether a request is a pull that a follower should answer itself.
+	Steered(request *wire.Command) bool
+	// Finish answers the pulls that are waiting, and returns once no request is under way but
+	// those that wait for the log. None may follow.
+	Finish()
 }
 
 // Open starts serving a connection.
-func (d *Door) Open(conn *transport.Conn) transport.Session {
-	return &session{
+func (d *Door) Open(conn *transport.Conn) Session {
+	s := &session{
 		Door: d, conn: conn, remote: conn.Remote(),
 		storeHost: netip.AddrPortFrom(cmp.Or(d.Advertised.Addr(), conn.Local().Addr()), d.Advertised.Port()),
 		extra:     message.Properties{}.Append(message.Region, region).Append(message.Cluster, d.Cluster).Append(message.TraceOn, "true"),
 		slots:     make(chan struct{}, maxBackground),
 		held:      map[*pull.Pull]struct{}{},
 	}
+	s.idle.L = &s.mu
+	return s
+}
+
+func (s *session) ServeAside(request *wire.Command) {
+	s.aside = true
+	defer func() { s.aside = false }()
+	s.Serve(request)
 }
 
 func (s *session) Serve(request *wire.Command) {
@@ -168,13 +204,29 @@ func background(handle handler) handler {
 
 // later finishes a request of the given size while the connection's next ones are served.
 func (s *session) later(request wire.Header, size int, finish func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.laterLocked(request, size, finish)
+}
+
+func (s *session) laterLocked(request wire.Header, size int, finish func() error) {
+	s.pending++
 	s.conn.Go(size, func() {
+		defer s.endPending()
 		s.slots <- struct{}{}
 		defer func() { <-s.slots }()
 		if err := finish(); err != nil {
 			s.conn.Refuse(request, err).Send()
 		}
 	})
+}
+
+func (s *session) endPending() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pending--; s.pending == 0 && s.finishing {
+		s.idle.Broadcast()
+	}
 }
 
 // done answers a request that has no result, unless err says that it failed.

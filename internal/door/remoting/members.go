@@ -2,6 +2,8 @@ package remoting
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/member"
@@ -28,6 +30,7 @@ func (s *session) heartbeat(request *wire.Command) error {
 	}
 	h := member.Heartbeat{Identity: member.Identity{
 		ID: body.ClientID, Address: s.remote, Language: request.Language.String(), Version: int(request.Version),
+		Relayed: s.conn.Relayed(),
 	}}
 	for _, p := range body.Producers {
 		h.ProducerGroups = append(h.ProducerGroups, p.Group)
@@ -84,8 +87,19 @@ func (s *session) checkSubscription(request *wire.Command) error {
 	return s.done(request.Header, err)
 }
 
-func connectionOf(who member.Identity) wire.Connection {
-	return wire.Connection{Address: who.Address.String(), ID: who.ID, Language: who.Language, Version: who.Version}
+// connectionsOf lists each client once, by its direct connection if it has one.
+func connectionsOf(clients []member.Identity) (connections []wire.Connection) {
+	listed := map[string][]member.Identity{}
+	for _, relayed := range []bool{false, true} {
+		for _, who := range clients {
+			// Without an address, it has yet to say who it is.
+			if who.Relayed == relayed && who.Address.IsValid() && !slices.ContainsFunc(listed[who.ID], who.Repeats) {
+				listed[who.ID] = append(listed[who.ID], who)
+				connections = append(connections, wire.Connection{Address: who.Address.String(), ID: who.ID, Language: who.Language, Version: who.Version})
+			}
+		}
+	}
+	return connections
 }
 
 func (s *session) consumerConnections(request *wire.Command) error {
@@ -101,8 +115,9 @@ func (s *session) consumerConnections(request *wire.Command) error {
 	if members[0].Broadcast {
 		body.Model = wire.Broadcasting
 	}
+	var clients []member.Identity
 	for _, m := range members {
-		body.Connections = append(body.Connections, connectionOf(m.Identity))
+		clients = append(clients, m.Identity)
 		for topic, sub := range m.Subscriptions {
 			if shown, ok := body.Subscriptions[topic]; !ok || int64(shown.Version) < sub.Version {
 				body.Subscriptions[topic] = wire.Subscription{
@@ -112,18 +127,14 @@ func (s *session) consumerConnections(request *wire.Command) error {
 			}
 		}
 	}
+	body.Connections = connectionsOf(clients)
 	return s.answer(request, body, nil)
 }
 
 func (s *session) producerConnections(request *wire.Command) error {
 	params := request.Params()
 	group := params.String("producerGroup")
-	var body wire.ProducerConnections
-	for _, who := range s.Members.Producers(group) {
-		if who.Address.IsValid() { // or it has yet to say who it is
-			body.Connections = append(body.Connections, connectionOf(who))
-		}
-	}
+	body := wire.ProducerConnections{Connections: connectionsOf(slices.Collect(maps.Values(s.Members.Producers(group))))}
 	if params.Err == nil && len(body.Connections) == 0 {
 		s.conn.RefuseAs(request.Header, wire.SystemError, notOnline(group)).Send()
 		return nil

@@ -57,6 +57,19 @@ func (s *session) pull(request *wire.Command) error {
 	return nil
 }
 
+// Steered goes by the pull alone, since clients do not say which broker id they mean. They leave
+// their offset out of a pull that is for a slave.
+func (s *session) Steered(request *wire.Command) bool {
+	if s.Slave == nil || request.Code != wire.PullMessage && request.Code != wire.LitePullMessage {
+		return false
+	}
+	params := request.Params()
+	flags, group, t := params.Int("sysFlag"), params.String("consumerGroup"), s.Topics.Find(params.String("topic"))
+	queue, from := params.Int("queueId"), params.Int64("queueOffset")
+	return params.Err == nil && t != nil && t.CheckQueue(queue) == nil && flags&wire.PullCommits == 0 &&
+		(flags&wire.PullHasExpression != 0 || s.Members.Find(s, group) != nil) && s.Pulls.SuitsSlave(group, t, queue, from)
+}
+
 func (s *session) answerPull(request wire.Header, p *pull.Pull, inServe bool) error {
 	records := s.newRecords()
 	result, err := p.Read(inServe, func(m *message.Stored) { records.add(p.Topic.Name, m) })
@@ -72,8 +85,12 @@ func (s *session) answerPull(request wire.Header, p *pull.Pull, inServe bool) er
 	reply.Int("nextBeginOffset", result.Next)
 	reply.Int("minOffset", result.First)
 	reply.Int("maxOffset", result.End)
-	reply.Int("suggestWhichBrokerId", 0)
-	if inServe {
+	var next int64
+	if s.Slave != nil && result.Next < result.End {
+		next = p.Slave(result.Next, s.Slave)
+	}
+	reply.Int("suggestWhichBrokerId", next)
+	if inServe && !s.aside {
 		reply.SendWithNext(records.body)
 	} else {
 		reply.SendBuffer(records.body)

@@ -6,6 +6,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/send"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/transport"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -49,7 +50,7 @@ func (s *session) send(request *wire.Command) error {
 		Sender: s, Topic: h.Topic, Queue: h.QueueID, Messages: s.messages,
 		Template: h.Template, TemplateQueues: h.TemplateQueues, MaxReconsume: int(h.MaxReconsume), IsReply: isReply,
 	}
-	if !request.IsOneWay() {
+	if request.WantsReply() {
 		r.Origin = &s.origin
 	}
 	p, _ := pendingSends.Get().(*pendingSend)
@@ -89,6 +90,9 @@ func (s *session) dropMessages() {
 	}
 }
 
+// All three tell the client that its message is stored.
+var storedCodes = [...]wire.Code{replica.AsPromised: wire.Success, replica.NoLearner: wire.SlaveNotAvailable, replica.SlowLearner: wire.FlushSlaveTimeout}
+
 // Done implements store.Waiter.
 func (p *pendingSend) Done(err error) {
 	s := p.session
@@ -96,7 +100,7 @@ func (p *pendingSend) Done(err error) {
 		s.conn.Refuse(p.request, err).Post(p.hold)
 		return
 	}
-	reply := s.conn.Reply(p.request, wire.Success)
+	reply := s.conn.Reply(p.request, storedCodes[s.Copies()])
 	reply.OffsetIDs("msgId", s.storeHost, p.receipt.First.LogOffset, p.count)
 	reply.Int("queueId", int64(p.receipt.First.Queue.Number()))
 	reply.Int("queueOffset", p.receipt.First.QueueOffset)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/apogee/apogee/internal/broker/attribute"
+	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
@@ -13,6 +14,11 @@ import (
 const singleTag, multiTag = "SINGLE_TAG", "MULTI_TAG"
 
 func (s *session) putTopic(c wire.TopicConfig, force bool) error {
+	if !force {
+		if err := s.Growth.CheckSpan(s.BrokerName, c.Name, c.WriteQueues); err != nil {
+			return err
+		}
+	}
 	return s.Topics.Put(c.Name, topic.Config{
 		ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm,
 		Order: c.Order, MultiTag: c.FilterType == multiTag, SysFlag: c.SysFlag,
@@ -44,7 +50,13 @@ func (s *session) updateTopic(request *wire.Command) error {
 	if params.Err != nil {
 		return params.Err
 	}
-	return s.done(request.Header, s.putTopic(c, params.BoolOr("force", false)))
+	return s.published(request, s.putTopic(c, params.BoolOr("force", false)))
+}
+
+// published answers a change to topics once the next question about routes would show it.
+func (s *session) published(request *wire.Command, err error) error {
+	s.Published()
+	return s.done(request.Header, err)
 }
 
 func (s *session) updateTopics(request *wire.Command) error {
@@ -52,7 +64,7 @@ func (s *session) updateTopics(request *wire.Command) error {
 	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
 		return err
 	}
-	return s.done(request.Header, applyEach(body.Topics, func(c wire.TopicConfig) error { return s.putTopic(c, false) }))
+	return s.published(request, applyEach(body.Topics, func(c wire.TopicConfig) error { return s.putTopic(c, false) }))
 }
 
 // applyEach stops at the first failure, and says how far it got.
@@ -71,7 +83,7 @@ func (s *session) deleteTopic(request *wire.Command) error {
 	if params.Err != nil {
 		return params.Err
 	}
-	return s.done(request.Header, s.Admin.DeleteTopic(name))
+	return s.published(request, s.Admin.DeleteTopic(name))
 }
 
 func (s *session) topicConfig(request *wire.Command) error {
@@ -81,6 +93,22 @@ func (s *session) topicConfig(request *wire.Command) error {
 		return cmp.Or(params.Err, err)
 	}
 	return s.answer(request, topicConfigOf(t), nil)
+}
+
+func (s *session) describeTopic(request *wire.Command) error {
+	t, err := s.Topics.Get(string(request.Field("topic")))
+	if err != nil {
+		return err
+	}
+	return s.answer(request, s.Growth.Describe(t), nil)
+}
+
+func (s *session) expandTopic(request *wire.Command) error {
+	var e growth.Expansion
+	if err := wire.UnmarshalBody(request.Body, &e); err != nil {
+		return err
+	}
+	return s.published(request, s.Growth.Expand(e))
 }
 
 func (s *session) topicConfigs(request *wire.Command) error {

@@ -1,6 +1,9 @@
 package remoting
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/wire"
@@ -21,13 +24,17 @@ func (s *session) hold(request wire.Header, p *pull.Pull, last pull.Result) (boo
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.removeHeld(p); !s.closed {
-			s.later(request, 0, func() error { return s.answerPull(request, p, false) })
+			s.laterLocked(request, 0, func() error { return s.answerPull(request, p, false) })
 		}
 	})
+	s.mu.Lock()
 	if !held {
-		s.mu.Lock()
-		defer s.mu.Unlock()
 		s.removeHeld(p)
+	}
+	missed := held && s.finishing
+	s.mu.Unlock()
+	if missed {
+		p.Hurry()
 	}
 	return held, nil
 }
@@ -36,7 +43,7 @@ func (s *session) addHeld(p *pull.Pull) (open bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.closed:
+	case s.closed || s.finishing:
 		return false, nil
 	case s.heldBytes+p.Bytes > s.MaxHeldPullBytes/connectionShare:
 		return false, refusal.Forbidden.Errorf("this connection has its limit of waiting pulls, at %d; spread the queues over more clients", len(s.held))
@@ -58,6 +65,21 @@ func (s *session) removeHeld(p *pull.Pull) {
 	}
 }
 
+func (s *session) Finish() {
+	s.mu.Lock()
+	s.finishing = true
+	held := slices.Collect(maps.Keys(s.held))
+	s.mu.Unlock()
+	for _, p := range held {
+		p.Hurry()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.pending > 0 || len(s.held) > 0 {
+		s.idle.Wait()
+	}
+}
+
 func (s *session) cancelHeldPulls() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,4 +88,5 @@ func (s *session) cancelHeldPulls() {
 		p.Cancel()
 		s.removeHeld(p)
 	}
+	s.idle.Broadcast()
 }
