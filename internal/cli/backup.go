@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -24,15 +25,20 @@ acknowledged before the backup began. To restore it, give it to serve as --data-
 		if *dest == "" {
 			return errors.New("--to is missing; name a new or empty directory for the copy")
 		}
-		dir := dataDir()
-		report, err := datadir.Backup(command.Context(), dir, *dest)
-		if err != nil {
-			return err
+		root, failures := dataDir(), []error(nil)
+		for _, dir := range root.Groups() {
+			within, _ := filepath.Rel(root.Path, dir.Path) // it was made by joining
+			to := filepath.Join(*dest, within)
+			report, err := datadir.Backup(command.Context(), dir, to)
+			if err != nil {
+				return err
+			}
+			if printReport(command.OutOrStdout(), to, report); len(report.Damage) > 0 {
+				failures = append(failures, fmt.Errorf("the copy is complete but damaged, and so most likely is %s; "+
+					"check that, and mend the copy with: apogee check --data-dir %s --repair", dir.Path, to))
+			}
 		}
-		if printReport(command.OutOrStdout(), *dest, report); len(report.Damage) > 0 {
-			return fmt.Errorf("the copy is complete but damaged, and so most likely is %s; check that, and mend the copy with: apogee check --data-dir %s --repair", dir.Path, *dest)
-		}
-		return nil
+		return errors.Join(failures...)
 	}
 	return command
 }

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -34,25 +34,29 @@ in a directory named damaged-N within the data directory.`,
 	command.Flags().BoolVar(&repair, "repair", false, "make a damaged directory sound, giving up what cannot be read")
 	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		dir, run := dataDir(), datadir.Check
+		run := datadir.Check
 		if repair {
 			run = datadir.Repair
 		}
-		report, err := run(command.Context(), dir)
-		if err != nil {
-			return err
+		var failures []error
+		for _, dir := range dataDir().Groups() {
+			report, err := run(command.Context(), dir)
+			if err != nil {
+				return err
+			}
+			if out := command.OutOrStdout(); asJSON {
+				failures = append(failures, printJSON(out, report))
+			} else {
+				printReport(out, dir.Path, report)
+			}
+			if damaged := len(report.Damage) > 0 && !report.Repaired; damaged && report.Shared {
+				failures = append(failures, fmt.Errorf("%s is damaged. If its group has a leader, delete its log, index, state and identity, "+
+					"and start the node, which copies them afresh; --repair would make it a broker of its own", dir.Path))
+			} else if damaged {
+				failures = append(failures, fmt.Errorf("%s is damaged; restore a backup, or save all that can be saved with: apogee check --data-dir %[1]s --repair", dir.Path))
+			}
 		}
-		if out := command.OutOrStdout(); asJSON {
-			encoder := json.NewEncoder(out)
-			encoder.SetIndent("", "  ")
-			err = encoder.Encode(report)
-		} else {
-			printReport(out, dir.Path, report)
-		}
-		if len(report.Damage) > 0 && !report.Repaired {
-			return fmt.Errorf("%s is damaged; restore a backup, or save all that can be saved with: apogee check --data-dir %[1]s --repair", dir.Path)
-		}
-		return err
+		return errors.Join(failures...)
 	}
 	return command
 }

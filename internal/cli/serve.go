@@ -46,6 +46,6 @@ func serveOnce(command *cobra.Command, config server.Config) error {
 		}
 		return s.Close()
 	case <-s.Failed():
-		return fmt.Errorf("stopped, with all that was acknowledged safe: %w; mend the disk, and start again", s.Close())
+		return fmt.Errorf("stopped, with all that was acknowledged safe: %w; mend that, and start again", s.Close())
 	}
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"log/slog"
 	"net/netip"
 	"slices"
 
@@ -20,88 +21,164 @@ import (
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/broker/txn"
+	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/namesrv"
+	"github.com/apogee/apogee/internal/store"
 )
 
-// startBroker wires the broker's features onto an open store, starts it, and returns their door.
-func (s *Server) startBroker(c *Config, r *resolved, advertised netip.AddrPort, routes *namesrv.Local) (*remoting.Door, error) {
-	topics, err := topic.Open(s.store, topic.Options{Cluster: c.Cluster, Broker: c.BrokerName, AutoCreate: c.AutoCreateTopics})
+// A site is what stays the same for one broker group's copy, from one tenure to the next.
+type site struct {
+	*Config
+	*resolved
+	name       string
+	advertised netip.AddrPort
+	log        *slog.Logger
+
+	routes    routes
+	published func()
+	others    growth.Others   // nil for a lone broker
+	siblings  *topic.Siblings // nil unless the node has several groups
+}
+
+// routes is a name server in this process, or what tells those elsewhere.
+type routes interface {
+	ReplaceTopics(map[string]namesrv.Queues)
+	PutTopic(name string, q namesrv.Queues)
+	RemoveTopic(name string)
+}
+
+// A broker is the features of one tenure. It implements [cluster.Broker].
+type broker struct {
+	door  *remoting.Door
+	stops []func() // in the order of their starts
+}
+
+func (b *broker) Door() *remoting.Door { return b.door }
+func (b *broker) Draining()            { b.door.Repeats.Draining() }
+func (b *broker) onStop(stop func())   { b.stops = append(b.stops, stop) }
+
+func (b *broker) Close() {
+	for _, stop := range slices.Backward(b.stops) {
+		stop()
+	}
+}
+
+// begin wires the broker's features onto a tenure's store, and starts them.
+func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err error) {
+	b, r := new(broker), c.resolved
+	defer func() {
+		if err != nil {
+			b.Close()
+		}
+	}()
+	// Retention stops after those who may be waiting for it to make room, and the end cuts it short.
+	retainer := &retention.Service{Store: s, Time: r.retention, Clock: c.Clock, Log: c.log}
+	retainer.Prepare()
+	b.onStop(retainer.Close)
+	b.onStop(s.End)
+
+	topics, err := topic.Open(s, topic.Options{Cluster: c.Cluster, Broker: c.name, AutoCreate: c.AutoCreateTopics})
 	if err != nil {
 		return nil, err
 	}
-	// This watcher comes first, so that a route exists before anyone is told to look for it.
-	topics.Watch(func(change topic.Change) {
-		if t := change.New; t != nil {
-			routes.PutTopic(t.Name, namesrv.Queues{Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, SysFlag: t.SysFlag, Order: t.Order})
-		} else if change.Old != nil {
-			routes.RemoveTopic(change.Old.Name)
-		}
-	})
-	groups, err := group.Open(s.store)
+	c.publish(topics) // first, so that a route exists before anyone is told to look for it
+	spread := func() {}
+	if c.siblings != nil {
+		var stop func()
+		spread, stop = c.siblings.Join(topics)
+		b.onStop(stop)
+	}
+	groups, err := group.Open(s)
 	if err != nil {
 		return nil, err
 	}
 	filters := new(filter.Compiler)
-	members, err := member.Open(s.store, topics, groups, filters, r.limits.memberBytes, c.Clock, c.Log)
+	members, err := member.Open(s, topics, groups, filters, r.limits.memberBytes, c.Clock, c.log)
 	if err != nil {
 		return nil, err
 	}
-	s.onStop(members.Close)
-	offsets, err := offset.Open(s.store, topics, groups, members, c.Clock)
+	b.onStop(members.Close)
+	offsets, err := offset.Open(s, topics, groups, members, c.Clock)
 	if err != nil {
 		return nil, err
 	}
-	s.onStop(offsets.Close)
-	growths, err := growth.Open(s.store, topics, offsets, c.Clock)
+	b.onStop(offsets.Close)
+	growths, err := growth.Open(s, topics, offsets, c.others, c.Clock)
 	if err != nil {
 		return nil, err
 	}
-	s.onStop(growths.Close)
-	timers := timer.New(s.store, topics, growths, r.levels, c.Clock, c.Log)
-	s.onStop(timers.Close)
-	transactions, err := txn.Open(s.store, topics, members, timers, c.Clock, c.Log)
+	b.onStop(growths.Close)
+	timers := timer.New(s, topics, growths, r.levels, c.Clock, c.log)
+	b.onStop(timers.Close)
+	transactions, err := txn.Open(s, topics, members, timers, c.Clock, c.log)
 	if err != nil {
 		return nil, err
 	}
-	s.onStop(transactions.Close)
-	locks := lock.New(s.store, topics, members, offsets, c.Clock)
-	s.onStop(locks.Close)
-	repeats := repeat.New(s.store)
-	retries := &retry.Service{Store: s.store, Topics: topics, Groups: groups, Timers: timers, Locks: locks}
-	queries := &query.Service{Store: s.store, Topics: topics, Timers: timers, Transactions: transactions}
+	b.onStop(transactions.Close)
+	locks := lock.New(s, topics, members, offsets, c.Clock)
+	b.onStop(locks.Close)
+	repeats := repeat.New(s)
+	retries := &retry.Service{Store: s, Topics: topics, Groups: groups, Timers: timers, Locks: locks}
+	queries := &query.Service{Store: s, Topics: topics, Timers: timers, Transactions: transactions}
 	pulls := &pull.Service{
-		Store: s.store, Topics: topics, Groups: groups, Members: members, Offsets: offsets,
+		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets,
 		Growth: growths, Filters: filters, Clock: c.Clock,
 	}
-	s.store.OnArrival(pulls.Wake)
-	retainer := &retention.Service{Store: s.store, Topics: topics, Offsets: offsets, Queries: queries, Time: r.retention, Clock: c.Clock, Log: c.Log}
-	retainer.Prepare()
+	s.OnArrival(pulls.Wake)
+	retainer.Topics, retainer.Offsets, retainer.Queries = topics, offsets, queries
 
-	for _, start := range []func() error{s.store.Start, members.Start, repeats.Start, topics.CreateSystemTopics, offsets.Start, growths.Start, locks.Start} {
+	starts := []func() error{s.Start, members.Start}
+	if s.Leads() {
+		starts = append(starts, repeats.Start, topics.CreateSystemTopics, offsets.Start, growths.Start, locks.Start)
+	}
+	for _, start := range starts {
 		if err := start(); err != nil {
 			return nil, err
 		}
 	}
-	s.onStop(repeats.Close)
-	retainer.Start()
-	// It stops after those who may be waiting for it to make room.
-	s.stops = slices.Insert(s.stops, 0, retainer.Close)
-	timers.Start()
-	transactions.Start()
+	if retainer.Start(); s.Leads() {
+		if b.onStop(repeats.Close); post.Promoted {
+			offsets.Promoted()
+		}
+		timers.Start()
+		transactions.Start()
+		spread()
+	}
 
-	return &remoting.Door{
-		Cluster: c.Cluster, BrokerName: c.BrokerName, Advertised: advertised, MaxHeldPullBytes: r.limits.heldPullBytes,
+	b.door = &remoting.Door{
+		Cluster: c.Cluster, BrokerName: c.name, Advertised: c.advertised, MaxHeldPullBytes: r.limits.heldPullBytes,
+		Copies: s.Copies, Slave: post.Slave, Published: c.published, Growth: growths,
 		Topics: topics, Groups: groups, Members: members, Offsets: offsets, Filters: filters, Pulls: pulls, Queries: queries,
 		Locks: locks, Timers: timers, Retries: retries, Repeats: repeats, Transactions: transactions,
 		Sends: &send.Service{
-			Store: s.store, Topics: topics, Members: members, Timers: timers, Transactions: transactions, Retries: retries,
+			Store: s, Topics: topics, Members: members, Timers: timers, Transactions: transactions, Retries: retries,
 			Repeats: repeats, Queries: queries, IDs: message.NewUniqueIDs(), Clock: c.Clock, Stage: r.stage,
 		},
 		Admin: &admin.Service{
-			Store: s.store, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls,
+			Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls,
 			Growth: growths, Timers: timers, Transactions: transactions,
 		},
-	}, nil
+	}
+	return b, nil
+}
+
+// publish keeps the routes in step with a registry whose store has not started.
+func (c *site) publish(topics *topic.Registry) {
+	table := map[string]namesrv.Queues{}
+	topics.Watch(func(change topic.Change) {
+		if t := change.New; t != nil {
+			q := namesrv.Queues{Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, SysFlag: t.SysFlag, Order: t.Order}
+			if table != nil {
+				table[t.Name] = q
+			} else {
+				c.routes.PutTopic(t.Name, q)
+			}
+		} else if change.Old != nil {
+			c.routes.RemoveTopic(change.Old.Name)
+		}
+	})
+	c.routes.ReplaceTopics(table)
+	table = nil
 }

@@ -141,7 +141,7 @@ func (c *Config) resolve() (r resolved, err error) {
 	}
 	if !r.listenIP.IsLoopback() && !c.Insecure {
 		return r, fmt.Errorf("--host %s would let anyone who can reach it read, send and delete; "+
-			"add --insecure if that network is trusted, or keep to 127.0.0.1", c.Host)
+			"add --insecure (in a file, insecure=true) if that network is trusted, or keep to 127.0.0.1", c.Host)
 	}
 	if c.Advertise != "" {
 		if err := r.setAdvertised(c.Advertise); err != nil {

@@ -2,19 +2,18 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee/apogee/internal/announce"
+	"github.com/apogee/apogee/internal/cluster"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
 	httpdoor "github.com/apogee/apogee/internal/door/http"
 	"github.com/apogee/apogee/internal/door/nameserver"
@@ -27,21 +26,30 @@ const (
 	// drainTimeout bounds how long a stop waits for clients to take their replies.
 	drainTimeout = 5 * time.Second
 	httpTimeout  = 30 * time.Second
+	// warmUpTime is how long brokers take to find a name server that has just started.
+	warmUpTime = 1250 * time.Millisecond
 )
 
-// Addresses are where a server listens.
+// Addresses are where a server listens. Those of parts that it does not run are empty.
 type Addresses struct{ Namesrv, Broker, GRPC, HTTP string }
 
-// A Server is a running name server and broker.
+// A Server is a running name server, broker or both.
 type Server struct {
 	Addresses
 
-	store *store.Store
-	ready atomic.Bool
-	stops []func() // in the order of their starts
+	registry    *namesrv.Registry
+	connections *transport.Server
+	copies      []*cluster.Copy
+	announcers  []*announce.Announcer
+
+	started atomic.Bool
+	failed  chan struct{}
+	failing sync.Once
+	stops   []func() // in the order of their starts
 }
 
-// Start returns once clients can be served. Close the server after use.
+// Start starts a server. A lone broker can serve clients once it returns, and one in a cluster
+// when it is Ready. Close the server after use.
 func Start(c Config) (*Server, error) {
 	s, err := start(c)
 	if errors.Is(err, store.ErrStateDamaged) { // it has been marked for rebuilding
@@ -55,48 +63,49 @@ func start(c Config) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// The ports come first, so that a mistake in them leaves no data directory behind.
-	// Clients that connect early wait in the backlog.
-	l, err := listenAll(r.listenIP, &c)
+	seats, err := c.seats(&r)
 	if err != nil {
 		return nil, err
 	}
-	at := func(listener net.Listener) string { return netip.AddrPortFrom(r.listenIP, portOf(listener)).String() }
-	s := &Server{Addresses: Addresses{at(l.namesrv), at(l.broker), at(l.grpc), at(l.http)}}
+	// The ports come first, so that a mistake in them leaves no data directory behind.
+	// Clients that connect early wait in the backlog.
+	l, err := listenAll(r.listenIP, &c, seats)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Addresses: l.addresses(r.listenIP), failed: make(chan struct{})}
+	s.connections = transport.NewServer(r.limits.transport, c.Clock, c.Log)
 	s.onStop(l.close)
 	defer func() {
 		if err != nil {
 			_ = s.Close() // it can only repeat err
 		}
 	}()
-	s.serveHTTP(l.http, httpdoor.Handler(s.ready.Load), r.limits.httpConnections, c.Log)
-	s.serveHTTP(l.grpc, grpcdoor.Handler(), r.limits.httpConnections, c.Log)
-
-	if s.store, err = store.Open(store.Options{FS: c.FS, Dir: c.DataDir, Clock: c.Clock, Log: c.Log, SegmentBytes: c.SegmentBytes, MaxBytes: r.maxDisk}); err != nil {
-		s.store = nil // it has closed itself
+	s.serveHTTP(l.http, httpdoor.Handler(s.Ready), r.limits.httpConnections, c.Log)
+	if l.grpc != nil {
+		s.serveHTTP(l.grpc, grpcdoor.Handler(), r.limits.httpConnections, c.Log)
+	}
+	if l.namesrv != nil {
+		s.registry = namesrv.New(c.Clock, c.Log)
+		s.onStop(s.registry.Close)
+		if len(seats) != 1 {
+			s.registry.WarmUp(warmUpTime)
+		}
+	}
+	if err := s.startGroups(&c, &r, seats, l.groups); err != nil {
 		return nil, err
 	}
-	registry := namesrv.New(c.Clock, c.Log)
-	s.onStop(registry.Close)
-	port := cmp.Or(r.advertisedPort, portOf(l.broker))
-	routes := registry.Attach(namesrv.Broker{Cluster: c.Cluster, Name: c.BrokerName, Address: fmt.Sprintf("%s:%d", r.advertisedHost, port)})
-	door, err := s.startBroker(&c, &r, netip.AddrPortFrom(r.advertisedIP, port), routes)
-	if err != nil {
-		return nil, err
+	if l.namesrv != nil {
+		s.connections.Accept(l.namesrv, nameserver.New(s.registry).Open)
 	}
-
-	connections := transport.NewServer(r.limits.transport, c.Clock, c.Log)
-	connections.Accept(l.broker, door.Open)
-	connections.Accept(l.vip, door.Open)
-	connections.Accept(l.namesrv, nameserver.New(registry).Open)
-	s.onStop(func() {
-		door.Repeats.Draining()
-		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-		defer cancel()
-		connections.Shutdown(ctx)
-	})
-	s.ready.Store(true)
+	s.started.Store(true)
 	return s, nil
+}
+
+// Ready reports whether clients can be served.
+func (s *Server) Ready() bool {
+	return s.started.Load() && (s.registry == nil || s.registry.WarmsIn() == 0) &&
+		!slices.ContainsFunc(s.copies, func(c *cluster.Copy) bool { return !c.Ready() })
 }
 
 func (s *Server) onStop(stop func()) { s.stops = append(s.stops, stop) }
@@ -111,7 +120,7 @@ func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConne
 	server.Protocols.SetUnencryptedHTTP2(true)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 			log.Error("no longer serving HTTP", "address", listener.Addr(), "error", err)
 		}
 	})
@@ -121,20 +130,39 @@ func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConne
 	})
 }
 
-// Failed is closed if the broker can no longer write its log. Close then says why.
-func (s *Server) Failed() <-chan struct{} { return s.store.Stopped() }
+// Failed is closed if a broker has stopped by itself. Close then says why.
+func (s *Server) Failed() <-chan struct{} { return s.failed }
 
-// Close answers the requests that have been taken, and stops.
+// Close hands over what other copies can take, answers the requests that have been taken, and stops.
 func (s *Server) Close() error {
-	s.ready.Store(false)
-	if s.store != nil {
-		s.store.StopWaiting()
+	s.started.Store(false)
+	var leaving sync.WaitGroup
+	for _, c := range s.copies {
+		leaving.Go(c.Leave)
+	}
+	leaving.Wait()
+	return s.Halt()
+}
+
+// Halt is Close with no hand-over, for when the whole cluster stops.
+func (s *Server) Halt() (err error) {
+	s.started.Store(false)
+	var unlisting sync.WaitGroup
+	for _, a := range s.announcers {
+		unlisting.Go(a.Close)
+	}
+	unlisting.Wait()
+	for _, c := range s.copies {
+		c.Draining()
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	s.connections.Shutdown(ctx)
+	for _, c := range s.copies {
+		err = errors.Join(err, c.Close())
 	}
 	for _, stop := range slices.Backward(s.stops) {
 		stop()
 	}
-	if s.store == nil {
-		return nil
-	}
-	return s.store.Close()
+	return err
 }

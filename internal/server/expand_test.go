@@ -1,0 +1,71 @@
+package server_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/apogee/apogee/internal/server"
+	"github.com/apogee/apogee/internal/wire"
+)
+
+func TestExpandingAcrossGroupsKeepsOrder(t *testing.T) {
+	inWorld(t, func(w *world) {
+		t, names := w.t, w.nameServer()
+		var masters []*machine
+		for _, name := range []string{"broker-a", "broker-b", "broker-c"} {
+			masters = append(masters, w.broker(name, server.AsyncMaster, 0).start())
+		}
+		w.ready(masters...)
+		a, b, c := masters[0].dial(), masters[1].dial(), masters[2].dial()
+		for _, group := range []*client{a, b, c} {
+			group.Call(wire.UpdateGroup, nil, map[string]any{"groupName": "readers", "consumeMessageOrderly": true}).OK()
+		}
+		a.createTopic("orders", 2)
+		a.send("orders", 1, "1").OK()
+		a.commit("readers", "orders", 1, 0)
+		expand := func(queues int, onto string) error {
+			o := w.operator()
+			o.Group = onto
+			_, err := o.Expand(t.Context(), "orders", queues, false)
+			return err
+		}
+		readable := func(c *client, queue int, bodies string) {
+			t.Helper()
+			for range 3 { // the first pull sets the questions going
+				c.pull("orders", queue, 0, nil)
+				time.Sleep(300 * time.Millisecond)
+			}
+			wantBodies(t, c.readAll("orders", queue), bodies)
+		}
+
+		w.refused(expand(3, "broker-b"), "such as 4")
+		byHand := b.Call(wire.UpdateTopic, topicFields("orders", 2), nil)
+		want(t, "mqadmin's answer", byHand.Remark, "group readers reads topic orders in order, and changing its queues on "+
+			"broker-b alone would reorder its keys; use apogee topic expand orders --queues 4")
+		w.must(expand(4, "broker-b"))
+		w.refused(expand(8, "broker-a"), "sorts after it")
+		w.must(expand(8, "broker-c"))
+		want(t, "the route", names.routeOf("orders"), "broker-a:2@2 broker-b:2@3 broker-c:4@4")
+
+		// A key goes from position 1 straight to 7, past its empty parent at 3.
+		c.send("orders", 3, "2").OK()
+		c.send("orders", 0, "other key").OK()
+		readable(c, 3, "")
+		readable(c, 0, "other key")
+		wantBodies(t, recordsOf(t, c.pull("orders", 3, 0, fields{"consumerGroup": "unordered"}).OK()), "2")
+		a.commit("readers", "orders", 1, 1)
+		readable(c, 3, "2")
+
+		a.send("orders", 1, "a late producer's 1").OK()
+		c.send("orders", 3, "3").OK()
+		readable(c, 3, "2")
+		time.Sleep(70 * time.Second)
+		a.send("orders", 1, "after the cut").OK()
+		masters[2].kill()
+		w.ready(masters[2].start())
+		c = masters[2].dial()
+		readable(c, 3, "")
+		a.commit("readers", "orders", 1, 2)
+		readable(c, 3, "2 3")
+	})
+}
