@@ -246,7 +246,7 @@ func (c *Copy) promote(ctx context.Context, p Promotion) error {
 	} else if status.Leading && status.Roster.Forming == 0 {
 		return nil
 	}
-	found := c.survey(ctx, status.Roster)
+	found := c.survey(ctx, status.Latest)
 	if rival := found.only(status.Roster.Lineage); rival != "" {
 		return refusal.Forbidden.Errorf("%s is also called %s, with data of another origin; stop it first", rival, c.Name)
 	} else if leader := found.leader(); leader != nil {
@@ -280,10 +280,10 @@ func promotionRisk(status *replica.Status, found *survey) string {
 			return fmt.Sprintf("%s has more of the log than this copy, so promote that one", r.Address)
 		}
 	}
-	if status.Roster.Voters() > 1 {
+	if max(status.Roster.Voters(), status.Latest.Voters()) > 1 {
 		return "the voters that cannot be reached may have acknowledged messages that this copy lacks, so bring them back if you can"
 	}
-	for _, m := range status.Roster.Members {
+	for _, m := range status.Latest.Members {
 		if !m.Voter && slices.Contains(found.silent, m.Address) {
 			return fmt.Sprintf("the slave %s cannot be reached and may have more of the log, so bring it back if you can", m.Address)
 		}

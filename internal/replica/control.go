@@ -162,6 +162,9 @@ func (r *Replica) applyRoster(e *raftpb.Entry) ([]byte, error) {
 	for _, step := range roster.stepsFrom(r.roster) {
 		r.node.ApplyConfChange(step)
 	}
+	if e.GetIndex() > r.storage.startCommit {
+		r.lastRoster = roster
+	}
 	if r.setRoster(roster); r.leadTerm != 0 {
 		r.probing = true
 		r.askForLease()

@@ -117,7 +117,7 @@ type Replica struct {
 	lease   atomic.Int64 // when it ends, since began
 
 	roster      *Roster // as applied
-	lastRoster  *Roster // in the log at the start
+	lastRoster  *Roster // see Status.Latest
 	appliedTerm uint64
 	permitted   bool   // to stand for election
 	unfit       bool   // to lead

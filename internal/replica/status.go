@@ -18,6 +18,8 @@ type Status struct {
 	Last    Mark            `json:"last"`
 	Peers   map[uint64]Peer `json:"peers,omitempty"`
 
+	// Latest is the last roster in the log at the start, until that or a later one is applied.
+	Latest *Roster `json:"-"`
 	// Behind, unless 0, is a leader that no longer has the entries which this copy needs next.
 	// Its files have to be copied.
 	Behind uint64 `json:"-"`
@@ -58,7 +60,7 @@ func (r *Replica) publish() {
 		ID: r.id, Term: state.GetTerm(), Leader: state.Lead, Leading: r.leadTerm != 0 && r.leadTerm == state.GetTerm(),
 		Replayed: r.replayed(), Roster: r.roster,
 		First: log.FirstIndex(), Applied: Mark{r.storage.applied, r.appliedTerm}, Last: Mark{Index: log.LastIndex()},
-		Behind: r.behind, Outranked: r.outranked, Damage: r.storage.damage,
+		Latest: r.lastRoster, Behind: r.behind, Outranked: r.outranked, Damage: r.storage.damage,
 	}
 	s.Last.Term, _ = log.Term(s.Last.Index) // that of the last entry is in memory
 	if len(r.byID) > 0 {
