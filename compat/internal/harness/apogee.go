@@ -28,11 +28,11 @@ var apogeeBinary = sync.OnceValues(func() (string, error) {
 	return path, nil
 })
 
-// apogee runs `apogee serve`.
+// apogee runs one process of the binary.
 type apogee struct {
-	dir   string
-	ports *portBlock
-	opts  Options
+	dir  string
+	args []string
+	http string // host:port of /healthz
 
 	running *os.Process // nil while stopped
 	exit    chan error
@@ -40,30 +40,37 @@ type apogee struct {
 
 func (a *apogee) logFile() string { return filepath.Join(a.dir, "apogee.log") }
 
-func (a *apogee) args() []string {
+func serveArgs(dir string, ports *portBlock, opts Options) []string {
 	args := []string{
-		"serve", "--data-dir", cmp.Or(a.opts.DataDir, filepath.Join(a.dir, "data")),
-		"--namesrv-port", strconv.Itoa(a.ports.namesrv()),
-		"--broker-port", strconv.Itoa(a.ports.broker()),
-		"--grpc-port", strconv.Itoa(a.ports.grpc()),
-		"--http-port", strconv.Itoa(a.ports.http()),
+		"serve", "--data-dir", cmp.Or(opts.DataDir, filepath.Join(dir, "data")),
+		"--namesrv-port", strconv.Itoa(ports.namesrv()),
+		"--broker-port", strconv.Itoa(ports.broker()),
+		"--grpc-port", strconv.Itoa(ports.grpc()),
+		"--http-port", strconv.Itoa(ports.http()),
 	}
-	if a.opts.AsyncFlush {
+	if opts.AsyncFlush {
 		args = append(args, "--flush", "async")
 	}
-	if a.opts.NoAutoCreate {
+	if opts.NoAutoCreate {
 		args = append(args, "--auto-create-topics=false")
 	}
-	if a.opts.DelayLevels != "" {
-		args = append(args, "--message-delay-level", a.opts.DelayLevels)
+	if opts.DelayLevels != "" {
+		args = append(args, "--message-delay-level", opts.DelayLevels)
 	}
-	if a.opts.Advertise != "" {
-		args = append(args, "--advertise", a.opts.Advertise)
+	if opts.Advertise != "" {
+		args = append(args, "--advertise", opts.Advertise)
 	}
 	return args
 }
 
 func (a *apogee) Start() error {
+	if err := a.launch(); err != nil {
+		return err
+	}
+	return a.awaitHealthy()
+}
+
+func (a *apogee) launch() error {
 	if a.running != nil {
 		return errors.New("already running")
 	}
@@ -77,7 +84,7 @@ func (a *apogee) Start() error {
 	}
 	defer func() { _ = log.Close() }()
 
-	cmd := Command(binary, a.args()...)
+	cmd := Command(binary, a.args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := cmd.Start(); err != nil {
 		return err
@@ -85,8 +92,11 @@ func (a *apogee) Start() error {
 	exit := make(chan error, 1)
 	go func() { exit <- cmd.Wait() }()
 	a.running, a.exit = cmd.Process, exit
+	return nil
+}
 
-	if !poll(Patience, func() bool { return len(exit) > 0 || a.healthy() }) {
+func (a *apogee) awaitHealthy() error {
+	if !poll(Patience, func() bool { return len(a.exit) > 0 || a.healthy() }) {
 		return errors.Join(fmt.Errorf("not healthy after %v", Patience), a.Kill())
 	}
 	return a.checkAlive()
@@ -94,7 +104,7 @@ func (a *apogee) Start() error {
 
 func (a *apogee) healthy() bool {
 	client := http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := client.Get("http://" + loopback(a.ports.http()) + "/healthz")
+	resp, err := client.Get("http://" + a.http + "/healthz")
 	if err != nil {
 		return false
 	}
@@ -119,6 +129,10 @@ func (a *apogee) Stop() error {
 	if err := a.signal(syscall.SIGTERM); err != nil {
 		return err
 	}
+	return a.awaitExit()
+}
+
+func (a *apogee) awaitExit() error {
 	select {
 	case err := <-a.exit:
 		a.running = nil
@@ -129,9 +143,6 @@ func (a *apogee) Stop() error {
 }
 
 func (a *apogee) Kill() error {
-	if a.running == nil {
-		return errors.New("not running")
-	}
 	if err := a.signal(syscall.SIGKILL); err != nil {
 		return err
 	}
@@ -144,6 +155,9 @@ func (a *apogee) Kill() error {
 }
 
 func (a *apogee) signal(sig os.Signal) error {
+	if a.running == nil {
+		return errors.New("not running")
+	}
 	if err := a.checkAlive(); err != nil {
 		return err
 	}

@@ -12,32 +12,32 @@ import (
 const (
 	firstPort  = 20000
 	blockSize  = 10
-	blockCount = 500
+	blockCount = 1000
 )
 
-// A portBlock is a run of ports for one server. Listening on the first claims the run
+// A portBlock is a run of ports for one server. Listening on the first of every ten claims them
 // against other suites, in this process or another.
 type portBlock struct {
-	base  int
-	claim net.Listener
+	base   int
+	claims []net.Listener
 }
 
 func (b *portBlock) namesrv() int { return b.base + 1 }
-func (b *portBlock) broker() int  { return b.base + 4 } // VIP is 2 lower, RocketMQ's replication 1 higher
+func (b *portBlock) broker() int  { return b.base + 4 } // VIP is 2 lower, replication 1 higher
 func (b *portBlock) grpc() int    { return b.base + 6 }
 func (b *portBlock) http() int    { return b.base + 7 }
 
-func (b *portBlock) release() { _ = b.claim.Close() }
+func (b *portBlock) release() {
+	for _, claim := range b.claims {
+		_ = claim.Close()
+	}
+}
 
-func reservePorts() (*portBlock, error) {
+// reservePorts finds room for a server with that many broker groups, which lie blockSize apart.
+func reservePorts(groups int) (*portBlock, error) {
 	for _, i := range rand.Perm(blockCount) {
-		base := firstPort + i*blockSize
-		claim, err := net.Listen("tcp", loopback(base))
-		if err != nil {
-			continue
-		}
-		b := &portBlock{base: base, claim: claim}
-		if b.free() {
+		b := &portBlock{base: firstPort + i*blockSize}
+		if b.claim(groups * blockSize) {
 			return b, nil
 		}
 		b.release()
@@ -45,13 +45,17 @@ func reservePorts() (*portBlock, error) {
 	return nil, errors.New("no free block of loopback ports")
 }
 
-func (b *portBlock) free() bool {
-	for port := b.base + 1; port < b.base+blockSize; port++ {
-		l, err := net.Listen("tcp", loopback(port))
-		if err != nil {
+func (b *portBlock) claim(size int) bool {
+	for offset := range size {
+		l, err := net.Listen("tcp", loopback(b.base+offset))
+		switch {
+		case err != nil:
 			return false
+		case offset%blockSize == 0:
+			b.claims = append(b.claims, l)
+		default:
+			_ = l.Close()
 		}
-		_ = l.Close()
 	}
 	return true
 }

@@ -40,13 +40,13 @@ func launch(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	ports, err := reservePorts()
+	ports, err := reservePorts(1)
 	if err != nil {
 		return nil, err
 	}
 	s := &Server{Namesrv: loopback(ports.namesrv()), Broker: loopback(ports.broker()), ports: ports}
 	if Kind() == Apogee {
-		s.process = &apogee{dir: dir, ports: ports, opts: opts}
+		s.process = &apogee{dir: dir, args: serveArgs(dir, ports, opts), http: loopback(ports.http())}
 	} else {
 		s.process = &rocketMQ{dir: dir, ports: ports, opts: opts}
 	}
@@ -65,8 +65,10 @@ func (s *Server) close() error {
 	return nil
 }
 
-func (s *Server) logTail() string {
-	text, err := os.ReadFile(s.logFile())
+func (s *Server) logTail() string { return logTail(s.logFile()) }
+
+func logTail(file string) string {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		return "the server left no log"
 	}
