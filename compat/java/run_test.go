@@ -8,10 +8,24 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/apogee/apogee/compat/internal/harness"
+	"github.com/apogee/apogee/compat/internal/jvm"
 )
+
+// A client is a profile of pom.xml with the scenarios that its API can run.
+type client struct {
+	profile   string
+	classpath func() (string, error) // fetches and compiles on first use
+}
+
+func newClient(profile string, sourceDirs ...string) *client {
+	return &client{profile: profile, classpath: sync.OnceValues(func() (string, error) {
+		return jvm.Classpath(profile, append(sourceDirs, "src/support")...)
+	})}
+}
 
 // Too many cold JVMs at once would starve each other past the clients' fixed 3 s timeouts.
 var jvmSlots = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
@@ -27,18 +41,11 @@ func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags
 	defer func() { <-jvmSlots }()
 
 	only := os.Getenv("COMPAT_SCENARIO")
-	home := t.ArtifactDir()
-	cmd := harness.Command("java", append(jvmFlags,
-		"-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8",
-		"--add-opens=java.base/java.nio=ALL-UNNAMED", "--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
-		// Clients keep their logs and broadcast offsets under the home directory.
-		"-Duser.home="+home, "-Djava.io.tmpdir="+home,
-		// A client that is given no name server looks for one on the internet.
-		"-Drocketmq.namesrv.addr="+server.Namesrv,
+	cmd := jvm.Command(t.ArtifactDir(), server.Namesrv, append(jvmFlags,
 		"-Dcompat.broker="+server.Broker, "-Dcompat.server="+harness.Kind(),
 		"-cp", classpath, "compat.Runner", tags, only)...)
 	var stderr bytes.Buffer
-	cmd.Dir, cmd.Stderr = home, &stderr
+	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,5 @@
-package java
+// Package jvm fetches the stock Java clients, and compiles and runs programs that use them.
+package jvm
 
 import (
 	"crypto/sha256"
@@ -6,33 +7,30 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync"
 )
 
-// A client is a profile of pom.xml with the scenarios that its API can run.
-type client struct {
-	profile   string
-	classpath func() (string, error) // fetches and compiles on first use
-}
-
-func newClient(profile string, sourceDirs ...string) *client {
-	return &client{profile: profile, classpath: sync.OnceValues(func() (string, error) {
-		lib, err := fetch(profile)
-		if err != nil {
-			return "", err
-		}
-		jars := filepath.Join(lib, "*")
-		classes, err := compile(jars, append(sourceDirs, "src/support"))
-		return classes + string(os.PathListSeparator) + jars, err
-	})}
+// Classpath compiles the Java files in some directories against a profile of java/pom.xml, and
+// returns where the classes and the jars are. Both are kept in the user's cache directory.
+func Classpath(profile string, sourceDirs ...string) (string, error) {
+	lib, err := fetch(profile)
+	if err != nil {
+		return "", err
+	}
+	jars := filepath.Join(lib, "*")
+	classes, err := compile(jars, sourceDirs)
+	return classes + string(os.PathListSeparator) + jars, err
 }
 
 // Maven's local repository is not safe for concurrent downloads.
 var mavenMu sync.Mutex
 
 func fetch(profile string) (string, error) {
-	return cached("jars", profile, []string{"pom.xml"}, func(dir string) *exec.Cmd {
-		return exec.Command("mvn", "-B", "-q", "-P", profile, "dependency:copy-dependencies", "-DoutputDirectory="+dir)
+	_, self, _, _ := runtime.Caller(0)
+	pom := filepath.Join(filepath.Dir(self), "..", "..", "java", "pom.xml")
+	return cached("jars", profile, []string{pom}, func(dir string) *exec.Cmd {
+		return exec.Command("mvn", "-B", "-q", "-f", pom, "-P", profile, "dependency:copy-dependencies", "-DoutputDirectory="+dir)
 	}, &mavenMu)
 }
 
