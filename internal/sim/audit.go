@@ -92,15 +92,21 @@ func (s *sim) judgeTrim(q *queue, first int64) {
 }
 
 // see checks the messages of a pull's reply, and returns them.
-func (s *sim) see(q *queue, from int64, reply *wire.Command) (read []*sent) {
+func (s *referee) see(q *queue, from int64, reply *wire.Command) (read []*sent) {
 	for i, r := range s.records(reply) {
 		id, _, _ := strings.Cut(string(r.Body), " ")
 		m, at := s.model.messages[nameOf(id, r.ReconsumeTimes)], position{q.number, r.QueueOffset, r.LogOffset}
 		s.require(at.offset == from+int64(i), ErrOrder, "%v gave offset %d for %d", q, at.offset, from+int64(i))
 		s.require(m != nil && m.body == string(r.Body) && m.topic == q.topic, ErrPhantom, "%v has %.40q at %d, which was not sent there", q, r.Body, at.offset)
 		if at.offset < q.end() {
-			s.require(q.seen[at.offset] == m && *m.found == at && m.stored == r.StoreTime, ErrLost, "%v had %v at %d, and now has %v", q, q.seen[at.offset], at.offset, m)
+			was := q.seen[at.offset]
+			s.require(was.is(m) && *was.found == at && was.stored == r.StoreTime, ErrLost, "%v had %v at %d, and now has %v", q, was, at.offset, m)
 		} else {
+			if m.found != nil && m.spares > 0 {
+				m.spares--
+				m = &sent{fate: m.fate, id: m.id, times: m.times, body: m.body, topic: m.topic, queue: m.queue, twinOf: m}
+				s.Counts["retries stored again"]++
+			}
 			s.judgeDelivery(q, m, at, r.StoreTime)
 		}
 		read = append(read, m)
@@ -108,7 +114,7 @@ func (s *sim) see(q *queue, from int64, reply *wire.Command) (read []*sent) {
 	return read
 }
 
-func (s *sim) judgeDelivery(q *queue, m *sent, at position, stored int64) {
+func (s *referee) judgeDelivery(q *queue, m *sent, at position, stored int64) {
 	s.require(m.found == nil, ErrTwice, "message %v is in %s at %v and at %v", m, q.topic.name, m.found, at)
 	s.require(m.states&live != 0, ErrPhantom, "message %v is in %v, but was refused, recalled, not committed or found missing", m, q)
 	s.require(m.from == 0 || m.ripe && stored >= m.from, ErrEarly, "message %v was due at %d and came at %d", m, m.from, stored)

@@ -147,19 +147,19 @@ func (s *sim) ask(code wire.Code, f fields, refusals ...wire.Code) *wire.Command
 	return reply
 }
 
-func (s *sim) number(c *wire.Command, name string) int64 {
+func (s *referee) number(c *wire.Command, name string) int64 {
 	params := c.Params()
 	n := params.Int64(name)
 	s.require(params.Err == nil, ErrAnswer, "%v", params.Err)
 	return n
 }
 
-func (s *sim) decode(c *wire.Command, body any) {
+func (s *referee) decode(c *wire.Command, body any) {
 	err := wire.UnmarshalBody(c.Body, body)
 	s.require(err == nil, ErrAnswer, "%v", err)
 }
 
-func (s *sim) records(c *wire.Command) (records []wire.Record) {
+func (s *referee) records(c *wire.Command) (records []wire.Record) {
 	for body := c.Body; len(body) > 0; {
 		var r wire.Record
 		var err error

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
@@ -126,6 +128,10 @@ type sent struct {
 	stored   int64     // the time that the consumer was told
 	sentBack bool
 
+	// In a cluster, an attempt that was given up may arrive after its retry, and be stored too.
+	spares int   // how many more times it may be
+	twinOf *sent // if this is one of those
+
 	recallHandle string
 	half         position
 }
@@ -137,6 +143,8 @@ type position struct {
 
 func nameOf(id string, times int32) string { return fmt.Sprintf("%s.%d", id, times) }
 func (m *sent) String() string             { return nameOf(m.id, m.times) }
+
+func (m *sent) is(other *sent) bool { return m.id == other.id && m.times == other.times }
 
 func (m *model) expect(message *sent) {
 	m.messages[message.String()] = message
@@ -151,4 +159,11 @@ func (m *model) reach(now int64) {
 	for _, message := range m.awaited {
 		message.ripe = message.ripe || message.from <= now
 	}
+}
+
+// sorted returns every message, in an order that replays.
+func (m *model) sorted() []*sent {
+	return slices.SortedFunc(maps.Values(m.messages), func(a, b *sent) int {
+		return cmp.Or(cmp.Compare(len(a.id), len(b.id)), cmp.Compare(a.id, b.id), cmp.Compare(a.times, b.times))
+	})
 }

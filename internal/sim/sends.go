@@ -127,6 +127,14 @@ func (s *sim) attempt(d *send) {
 	s.submit(r)
 }
 
+// position returns where the reply to a send says that it is.
+func (s *referee) position(reply *wire.Command) position {
+	id, _, _ := strings.Cut(string(reply.Field("msgId")), ",")
+	logOffset, err := strconv.ParseInt(id[max(len(id)-16, 0):], 16, 64)
+	s.require(err == nil, ErrAnswer, "a message has the id %q", id)
+	return position{int(s.number(reply, "queueId")), s.number(reply, "queueOffset"), logOffset}
+}
+
 func (s *sim) judgeSend(d *send, result outcome, reply *wire.Command) {
 	if result == unknown && !s.disorder.stalled && !s.oneIn(4) {
 		s.retries = append(s.retries, func() {
@@ -141,12 +149,10 @@ func (s *sim) judgeSend(d *send, result outcome, reply *wire.Command) {
 	}
 	first := d.messages[0]
 	s.require(d.stored != void, ErrAnswer, "message %v was accepted", first)
-	id, _, _ := strings.Cut(string(reply.Field("msgId")), ",")
-	logOffset, err := strconv.ParseInt(id[max(len(id)-16, 0):], 16, 64)
-	s.require(err == nil, ErrAnswer, "message %v has the id %q", first, id)
+	at := s.position(reply)
+	logOffset := at.logOffset
 	s.require(d.retried || logOffset > s.model.lastLogOffset, ErrOrder, "message %v has log offset %d, after %d", first, logOffset, s.model.lastLogOffset)
 	s.model.lastLogOffset = max(s.model.lastLogOffset, logOffset)
-	at := position{int(s.number(reply, "queueId")), s.number(reply, "queueOffset"), logOffset}
 	s.note("  at %v", at)
 	switch first.states = d.stored; {
 	case d.stored == undecided:

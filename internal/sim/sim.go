@@ -3,6 +3,8 @@
 //
 // One goroutine drives a run. It does one thing (sends a request, lets one file operation go, fires
 // one timer), and then waits until every other goroutine is blocked. Start reading at [sim.step].
+//
+// The files named cluster*.go run several nodes, with concurrent clients. Start those at [RunCluster].
 package sim
 
 import (
@@ -14,6 +16,9 @@ import (
 	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/remote"
+	"github.com/apogee/apogee/internal/sim/memdisk"
 )
 
 // The ways in which a run can fail.
@@ -36,6 +41,9 @@ type Options struct {
 	// given the disk before each start.
 	Wrap   func(vfs.FS) vfs.FS
 	Tamper func(vfs.FS) error
+	// For clusters, Dial stands between a node and the network, and Refill replaces a wiped disk.
+	Dial   func(remote.Dialer) remote.Dialer
+	Refill func(old *memdisk.Disk, others []*memdisk.Disk) *memdisk.Disk
 }
 
 // A Result is what happened in a run.
@@ -45,16 +53,26 @@ type Result struct {
 	Err    error
 }
 
-type sim struct {
+// A referee makes a run's choices, and judges what its clients are told.
+type referee struct {
 	Result
 	t       *testing.T
 	options Options
 	random  *rand.Rand
+	model   *model
+}
+
+func newReferee(t *testing.T, o Options) referee {
+	return referee{Result{Counts: map[string]int{}}, t, o, rand.New(rand.NewPCG(o.Seed, 0)), newModel()}
+}
+
+// A sim is a run of one broker.
+type sim struct {
+	referee
 	clock   *wallClock
 	network *network
 	node    *node
 	client  *client
-	model   *model
 	lulls   map[activity]int // multiply the odds against faults
 
 	calm     bool       // no faults for now
@@ -85,8 +103,7 @@ func Run(t *testing.T, o Options) Result {
 func play(t *testing.T, o Options, script func(*sim)) (result Result) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	synctest.Test(t, func(t *testing.T) {
-		s := &sim{t: t, options: o, random: rand.New(rand.NewPCG(o.Seed, 0)), network: newNetwork(), model: newModel()}
-		s.Counts, s.clock = map[string]int{}, newWallClock()
+		s := &sim{referee: newReferee(t, o), network: newNetwork(), clock: newWallClock()}
 		s.node = s.newNode()
 		s.chooseLulls()
 		s.Err = s.run(script)
@@ -135,16 +152,19 @@ func (s *sim) step(act func()) {
 }
 
 // require ends the run unless ok.
-func (s *sim) require(ok bool, kind error, format string, args ...any) {
+func (s *referee) require(ok bool, kind error, format string, args ...any) {
 	if !ok {
 		panic(violation{fmt.Errorf("%w: %s", kind, fmt.Sprintf(format, args...))})
 	}
 }
 
-func (s *sim) note(format string, args ...any) {
+func (s *referee) note(format string, args ...any) {
 	s.Trace = append(s.Trace, fmt.Sprintf(format, args...))
 }
 
-func (s *sim) oneIn(n int) bool { return s.random.IntN(n) == 0 }
+func (s *referee) below(n int) int  { return s.random.IntN(n) }
+func (s *referee) oneIn(n int) bool { return s.below(n) == 0 }
 
-func pick[T any](s *sim, choices ...T) T { return choices[s.random.IntN(len(choices))] }
+func pick[T any](s interface{ below(int) int }, choices ...T) T {
+	return choices[s.below(len(choices))]
+}

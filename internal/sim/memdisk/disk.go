@@ -143,15 +143,39 @@ func (d *Disk) RemoveAll(name string) error {
 	return nil
 }
 
-// Rename implements [vfs.FS], within one directory.
+// Rename implements [vfs.FS].
 func (d *Disk) Rename(from, to string) error {
 	if path.Dir(from) != path.Dir(to) {
-		return errors.ErrUnsupported
+		return d.move(from, to)
 	}
 	return d.changeDir(Rename, from, func() (names, error) {
 		n, err := d.find(from)
 		return names{path.Base(from): nil, path.Base(to): n}, err
 	})
+}
+
+// move is a rename between directories. To keep it atomic, it makes both durable at once.
+func (d *Disk) move(from, to string) error {
+	if err := d.before(Op{Kind: Rename, Path: from}); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n, err := d.find(from)
+	if err != nil {
+		return err
+	}
+	target, err := d.find(path.Dir(to))
+	if err != nil {
+		return err
+	}
+	source, _ := d.find(path.Dir(from)) // it holds n
+	delete(source.names, path.Base(from))
+	target.names[path.Base(to)] = n
+	for _, dir := range []*node{source, target} {
+		dir.durableNames, dir.retired, dir.changes = maps.Clone(dir.names), dir.retired+len(dir.changes), nil
+	}
+	return nil
 }
 
 // Link implements [vfs.FS].

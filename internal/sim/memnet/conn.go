@@ -21,7 +21,9 @@ type conn struct {
 	changed sync.Cond
 
 	unread           []byte // sent by the other end
-	closed, silent   bool   // silent: it will write no more
+	travelling       int    // of those, at the end
+	broken           bool
+	closed, silent   bool // silent: it will write no more
 	reading, writing deadline
 }
 
@@ -39,8 +41,21 @@ func newConn(p *Process, address netip.AddrPort) *conn {
 func (c *conn) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(c.address) }
 func (c *conn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.other.address) }
 
-func (c *conn) hears() bool {
-	return !c.owner.network.cut[[2]netip.Addr{c.other.owner.host, c.owner.host}]
+func (c *conn) hears() bool { return c.owner.network.passes(c.other.owner.host, c.owner.host) }
+
+func (c *conn) receive(b []byte) {
+	c.unread = append(c.unread, b...)
+	if delay, n := c.owner.network.delay, len(b); delay == 0 {
+		c.changed.Broadcast()
+	} else {
+		c.travelling += n
+		time.AfterFunc(delay, func() {
+			c.changed.L.Lock()
+			defer c.changed.L.Unlock()
+			c.travelling -= n
+			c.changed.Broadcast()
+		})
+	}
 }
 
 func (c *conn) wakeBoth() {
@@ -55,15 +70,20 @@ func (c *conn) Read(b []byte) (int, error) {
 		switch {
 		case c.closed:
 			return 0, net.ErrClosed
+		case c.owner.paused:
+		case c.broken:
+			return 0, syscall.ECONNRESET
 		case c.reading.passed:
 			return 0, os.ErrDeadlineExceeded
 		case !c.hears():
-		case len(c.unread) > 0:
-			n := copy(b, c.unread)
+		case len(c.unread) > c.travelling:
+			n := copy(b, c.unread[:len(c.unread)-c.travelling])
 			c.unread = c.unread[n:]
-			c.other.changed.Broadcast()
+			if len(c.unread)+n >= windowBytes {
+				c.other.changed.Broadcast()
+			}
 			return n, nil
-		case c.other.silent:
+		case c.other.silent && len(c.unread) == 0:
 			return 0, io.EOF
 		}
 	}
@@ -76,6 +96,10 @@ func (c *conn) Write(b []byte) (written int, err error) {
 		switch {
 		case c.silent:
 			return written, net.ErrClosed
+		case c.owner.paused:
+			c.changed.Wait()
+		case c.broken:
+			return written, syscall.ECONNRESET
 		case c.writing.passed:
 			return written, os.ErrDeadlineExceeded
 		case c.other.closed && c.hears():
@@ -84,8 +108,8 @@ func (c *conn) Write(b []byte) (written int, err error) {
 			c.changed.Wait()
 		default:
 			n := min(len(b)-written, windowBytes-len(c.other.unread))
-			c.other.unread, written = append(c.other.unread, b[written:written+n]...), written+n
-			c.other.changed.Broadcast()
+			c.other.receive(b[written : written+n])
+			written += n
 		}
 	}
 	return written, nil

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // A Network joins hosts.
@@ -17,13 +18,15 @@ type Network struct {
 	listeners map[netip.AddrPort]*listener
 	conns     map[*conn]struct{}
 	cut       map[[2]netip.Addr]bool // from, to
+	dark      map[netip.Addr]bool    // hosts with no power
+	delay     time.Duration
 	lastPort  uint16
 }
 
 // New returns a network on which every host reaches every other.
 func New() *Network {
 	n := &Network{listeners: map[netip.AddrPort]*listener{}, conns: map[*conn]struct{}{}, cut: map[[2]netip.Addr]bool{}}
-	n.changed.L = &n.mu
+	n.changed.L, n.dark = &n.mu, map[netip.Addr]bool{}
 	return n
 }
 
@@ -40,11 +43,32 @@ func (n *Network) Cut(from, to netip.Addr) {
 }
 
 // Heal undoes every cut.
-func (n *Network) Heal() {
+func (n *Network) Heal() { n.unblock(func() { clear(n.cut) }) }
+
+// unblock makes a change that may let any connection go on.
+func (n *Network) unblock(f func()) {
 	n.change(func() {
-		clear(n.cut)
+		f()
 		for c := range n.conns {
-			c.changed.Broadcast()
+			c.wakeBoth()
+		}
+	})
+}
+
+func (n *Network) passes(from, to netip.Addr) bool {
+	return !n.cut[[2]netip.Addr{from, to}] && !n.dark[from]
+}
+
+// Delay sets how long bytes take to arrive, from now on.
+func (n *Network) Delay(d time.Duration) { n.change(func() { n.delay = d }) }
+
+// Reset breaks every connection of a host. What has not been read is lost.
+func (n *Network) Reset(host netip.Addr) {
+	n.unblock(func() {
+		for c := range n.conns {
+			if c.owner.host == host {
+				c.broken, c.other.broken = true, true
+			}
 		}
 	})
 }
@@ -54,10 +78,24 @@ type Process struct {
 	network *Network
 	host    netip.Addr
 	dead    bool
+	paused  bool
 }
 
 // Process returns a new process on a host.
-func (n *Network) Process(host netip.Addr) *Process { return &Process{network: n, host: host} }
+func (n *Network) Process(host netip.Addr) *Process {
+	n.unblock(func() { delete(n.dark, host) })
+	return &Process{network: n, host: host}
+}
+
+// Pause keeps the process from reading, writing and dialling, or lets it again. As for a stopped
+// process, others can still connect to it and fill its buffers.
+func (p *Process) Pause(paused bool) { p.network.unblock(func() { p.paused = paused }) }
+
+// Vanish is Kill by a power cut: others hear nothing of it until the host has a new process.
+func (p *Process) Vanish() {
+	p.network.change(func() { p.network.dark[p.host] = true })
+	p.Kill()
+}
 
 // Kill closes the process's connections and listeners, and lets it open no more.
 func (p *Process) Kill() {
@@ -103,7 +141,7 @@ func (p *Process) Dial(ctx context.Context, _, address string) (net.Conn, error)
 	defer context.AfterFunc(ctx, func() { n.change(func() {}) })()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for ctx.Err() == nil && !p.dead && (n.cut[[2]netip.Addr{p.host, to.Addr()}] || n.cut[[2]netip.Addr{to.Addr(), p.host}]) {
+	for ctx.Err() == nil && !p.dead && (p.paused || !n.passes(p.host, to.Addr()) || !n.passes(to.Addr(), p.host)) {
 		n.changed.Wait()
 	}
 	l := n.listeners[to]

@@ -1,0 +1,60 @@
+package sim
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const (
+	mishaps = 3
+	// fullSeeds or more must reach every one of clusterBranches.
+	fullSeeds = 500
+)
+
+var clusterSeeds = flag.Int("clusters", 40, "how many seeds of clusters to run; 0 runs one and prints its trace")
+
+var clusterBranches = append(slices.Collect(maps.Values(milestones)),
+	"runs of "+string(threeVoters), "runs of "+string(fiveVoters), "runs of "+string(mutualBackup), "runs of "+string(syncMaster),
+	"runs of "+string(asyncMaster), "runs with no fault", "rolling restarts", "leaders killed", "three leaders killed in a row",
+	"partitions: isolated", "partitions: from peers but not clients", "partitions: halved", "partitions: bridged", "partitions: one way",
+	"spells of delay and resets", "leaders paused", "leaders' disks stalled", "power cuts on every node", "power cuts between pauses",
+	"disks emptied", "disks put back to an older copy", "bits flipped", "ambushes", "changes of members amid faults", "majorities lost",
+	"name servers restarted", "outages of all name servers", "late registrations", "promotions", "abandoned messages checked",
+	"power cuts during "+truncation, "power cuts during "+receiving, "power cuts during "+installing, "power cuts during "+rewinding,
+	"power cuts during "+settingAside, "operations failed", "operations unknown", "retries", "sends that no slave had", "timers fired",
+	"decisions", "sends back", "offsets checked", "locks granted", "locks refused", "topics created",
+)
+
+func TestClusterSeeds(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a run makes much garbage and keeps little
+	counts := map[string]int{}
+	for i := range uint64(max(*clusterSeeds, 1)) {
+		seed := *firstSeed + i
+		// As a subtest, a seed is named by -v even if the product panics.
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			result := RunCluster(t, Options{Seed: seed, Steps: mishaps})
+			if *clusterSeeds == 0 {
+				fmt.Println(strings.Join(result.Trace, "\n"))
+			}
+			if result.Err != nil {
+				t.Errorf("%s\n%v\nreplay it with: scripts/simulate --cluster --replay %d", strings.Join(result.Trace, "\n"), result.Err, seed)
+			}
+			for name, n := range result.Counts {
+				counts[name] += n
+			}
+		})
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		t.Logf("%9d %s", counts[name], name)
+	}
+	for _, name := range clusterBranches {
+		if counts[name] == 0 && *clusterSeeds >= fullSeeds {
+			t.Errorf("the seeds never reached %q", name)
+		}
+	}
+}
