@@ -131,10 +131,18 @@ func (r *Replica) receive(f *frame) error {
 	}
 	p := r.byID[f.GetFrom()]
 	if p != nil {
-		p.heardAt, p.unfit = r.ticks+1, f.unfit
+		// A leader passes on its followers' marks, and this is how they come by its own.
+		if p.heardAt, p.unfit = r.ticks+1, f.unfit; f.applied.Index > p.mark.Index {
+			p.mark = f.applied
+		}
 	}
 	if kind := f.GetType(); f.GetTerm() >= r.storage.identity.Term && (kind == raftpb.MsgApp || kind == raftpb.MsgHeartbeat || kind == raftpb.MsgSnap) {
 		r.leaderHeardAt = r.ticks
+	}
+	if kind := f.GetType(); kind == raftpb.MsgPreVote || kind == raftpb.MsgPreVoteResp {
+		if err := r.learnCommit(f); err != nil {
+			return err
+		}
 	}
 	switch f.GetType() {
 	case raftpb.MsgPreVote, raftpb.MsgVote:
@@ -154,8 +162,32 @@ func (r *Replica) receive(f *frame) error {
 		if r.probing = r.probing || f.GetReject(); p != nil && !f.GetReject() && f.GetTerm() == r.storage.identity.Term {
 			return r.receiveAck(p, f.Message)
 		}
+		// It has lost what it acknowledged. Raft would ask again at once, and for ever. A heartbeat tells it.
+		if p != nil && f.GetTerm() == p.matchTerm && f.GetIndex() <= p.match {
+			return nil
+		}
 	}
 	return r.step(f.Message)
+}
+
+// learnCommit has a copy with no leader commit what another has applied. Otherwise the one with
+// the longest log might never learn who votes now, and the others cannot win without its vote.
+func (r *Replica) learnCommit(f *frame) error {
+	if err := r.work(); err != nil { // so that the files have all that Raft does
+		return err
+	}
+	state := r.node.BasicStatus()
+	if state.Lead != raft.None || f.applied.Index <= state.GetCommit() {
+		return nil
+	} else if term, err := r.storage.Term(f.applied.Index); err != nil || term != f.applied.Term {
+		return nil
+	}
+	// Raft takes a commit index only from a leader.
+	news := &raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), From: f.From, To: f.To, Term: new(state.GetTerm()), Commit: new(f.applied.Index)}
+	if err := r.step(news); err != nil {
+		return err
+	}
+	return r.node.ForgetLeader()
 }
 
 // provesStale learns a frame's marks, and reports whether it shows that this log has lost

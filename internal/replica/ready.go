@@ -197,6 +197,9 @@ func (r *Replica) apply(e *raftpb.Entry) (err error) {
 	if err := r.machine.Apply(c); err != nil {
 		return err
 	}
+	if c.Members != nil && c.Index > r.storage.startCommit && r.roster.Voters() > 1 {
+		r.hint.keep(Mark{c.Index, r.appliedTerm})
+	}
 	if r.amendment != nil && r.amendment.index == c.Index {
 		r.publish()
 		r.endAmendment(nil)

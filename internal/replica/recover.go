@@ -43,8 +43,8 @@ func (s *storage) findCommitted() (last *Roster, err error) {
 	return last, nil
 }
 
-// A hint is a file with a recently applied entry. It is never synced, and nothing depends on it.
-// With it, a follower that crashes while there is no leader still serves what it served before.
+// A hint is a file with a recently applied entry. Safety does not depend on it. With it, a follower
+// that crashes while there is no leader still serves what it served before, and knows who votes.
 type hint struct {
 	fs      vfs.FS
 	path    string
@@ -64,9 +64,20 @@ func (h *hint) read(s *storage) uint64 {
 }
 
 func (h *hint) write(m Mark) {
-	if m.Index == h.written || time.Since(h.at) < hintInterval {
-		return
+	if m.Index != h.written && time.Since(h.at) >= hintInterval {
+		h.put(m)
 	}
+}
+
+// keep is for a change of members. A copy that forgot the last one could wait for ever for a vote
+// that it no longer needs, or not know that it has one.
+func (h *hint) keep(m Mark) {
+	if h.put(m); h.file != nil && h.file.Sync() == nil {
+		_ = disk.SyncDir(h.fs, h.fs.PathDir(h.path))
+	}
+}
+
+func (h *hint) put(m Mark) {
 	if h.written, h.at = m.Index, time.Now(); h.file == nil {
 		file, err := h.fs.OpenReadWrite(h.path, vfs.WriteCategoryUnspecified)
 		if err != nil {
