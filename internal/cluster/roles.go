@@ -239,6 +239,8 @@ func (r *roles) route(t *tenure, status *replica.Status) {
 		route.Door = nil
 	} else if status.Leader != 0 && status.Leader != status.ID {
 		route.Leader = r.mesh.Address(status.Leader)
+	} else if status.Roster.Lineage == 0 { // an empty copy would say that topics and offsets do not exist
+		route.Door = nil
 	}
 	if t != r.routed || route.Leader != r.leader || (route.Door == nil) != r.refusing {
 		r.routed, r.leader, r.refusing = t, route.Leader, route.Door == nil

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apogee/apogee/internal/datadir"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/wire"
@@ -86,6 +87,13 @@ func TestALeaderCutOffAcknowledgesNothingAndLosesItsTail(t *testing.T) {
 		w.network.Heal()
 		w.ready(group[0].start())
 		wantBodies(t, group[0].alone("orders"), "kept later")
+
+		// The entries that were cut off are still in their file.
+		group[0].stop()
+		report, err := datadir.Check(t.Context(), datadir.Dir{FS: group[0].disk, Path: "data"})
+		if err != nil || len(report.Damage) > 0 || report.TornTail != nil || report.Messages != 2 {
+			t.Errorf("a check found %+v (%v), want two messages and no damage", report, err)
+		}
 	})
 }
 
@@ -196,6 +204,33 @@ func TestACopyWithNoLeaderServesReadsAndRefusesWrites(t *testing.T) {
 		group[1].start()
 		w.ready(group[1:]...)
 		want(t, "the offset once the majority is back", c.send("orders", 0, "c").OK().Int("queueOffset"), 2)
+	})
+}
+
+// Clients take "there is no such thing" for final, and a copy that is behind cannot know that.
+func TestACopyWithNoLeaderDeniesNothingThatItMayHaveMissed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		t, group := w.t, w.voters(3)
+		group[2].isolate()
+		c := group[0].dial()
+		c.createTopic("orders", 1)
+		plain := c.send("orders", 0, "plain").OK()
+		half := c.send("orders", 0, "half", message.Transactional, "true", message.ProducerGroup, "producers").OK()
+		logOffset := func(id string) int64 {
+			n, err := strconv.ParseInt(id[16:], 16, 64)
+			w.must(err)
+			return n
+		}
+		behind := group[2].dial()
+		want(t, "a commit's code", behind.Call(wire.EndTransaction, fields{
+			"producerGroup": "producers", "commitOrRollback": wire.Commit,
+			"commitLogOffset": logOffset(half.Fields["msgId"]), "tranStateTableOffset": half.Int("queueOffset"),
+		}, nil).Code, wire.ServiceNotAvailable)
+		failure := fields{"group": "readers", "offset": logOffset(plain.Fields["msgId"]), "delayLevel": 1}
+		want(t, "a send-back's code", behind.Call(wire.SendMessageBack, failure, nil).Code, wire.ServiceNotAvailable)
+
+		group[2].wipe()
+		want(t, "a pull's code on an empty copy", group[2].start().dial().pull("orders", 0, 0, nil).Code, wire.ServiceNotAvailable)
 	})
 }
 

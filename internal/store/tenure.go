@@ -41,6 +41,14 @@ func (s *Store) Tenure(term uint64) *Store {
 // Leads reports whether the tenure is a leader's. It may have been deposed since.
 func (s *Store) Leads() bool { return s.term != 0 }
 
+// CheckLeads returns the refusal of a write, if the tenure is a follower's.
+func (s *Store) CheckLeads() error {
+	if !s.Leads() {
+		return errFollowing
+	}
+	return nil
+}
+
 // Start has the observers told of changes, and lets a leader write.
 func (s *Store) Start() error {
 	if err := s.goLive(); err != nil || !s.Leads() {

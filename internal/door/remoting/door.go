@@ -72,20 +72,20 @@ type handler func(*session, *wire.Command) error
 // handlers run on the connection's reader, so they take effect in the order of their requests.
 // Those that may wait for the disk are wrapped in background.
 var handlers = map[wire.Code]handler{
-	wire.SendMessage:      (*session).send,
-	wire.SendMessageV2:    (*session).send,
-	wire.SendBatchMessage: (*session).send,
-	wire.SendReply:        (*session).send,
-	wire.SendReplyV2:      (*session).send,
-	wire.EndTransaction:   (*session).endTransaction,
-	wire.RecallMessage:    background((*session).recall),
+	wire.SendMessage:      leading((*session).send),
+	wire.SendMessageV2:    leading((*session).send),
+	wire.SendBatchMessage: leading((*session).send),
+	wire.SendReply:        leading((*session).send),
+	wire.SendReplyV2:      leading((*session).send),
+	wire.EndTransaction:   leading((*session).endTransaction),
+	wire.RecallMessage:    leading(background((*session).recall)),
 
 	wire.PullMessage:          (*session).pull,
 	wire.LitePullMessage:      (*session).pull,
 	wire.UpdateConsumerOffset: (*session).commitOffset,
-	wire.LockQueues:           (*session).lock,
-	wire.UnlockQueues:         (*session).unlock,
-	wire.SendMessageBack:      background((*session).sendBack),
+	wire.LockQueues:           leading((*session).lock),
+	wire.UnlockQueues:         leading((*session).unlock),
+	wire.SendMessageBack:      leading(background((*session).sendBack)),
 	wire.ResetOffsets:         background((*session).resetOffsets),
 	wire.QueryConsumerOffset:  background((*session).queryOffset),
 
@@ -192,6 +192,17 @@ func (s *session) Close() {
 	s.Repeats.Closed(&s.origin)
 	s.Members.Disconnect(s)
 	s.cancelHeldPulls()
+}
+
+// leading keeps a copy that may be far behind from saying that a write's topic, message or
+// transaction does not exist.
+func leading(handle handler) handler {
+	return func(s *session, request *wire.Command) error {
+		if err := s.Sends.Store.CheckLeads(); err != nil {
+			return err
+		}
+		return handle(s, request)
+	}
 }
 
 func background(handle handler) handler {
