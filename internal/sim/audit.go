@@ -105,7 +105,7 @@ func (s *referee) see(q *queue, from int64, reply *wire.Command) (read []*sent) 
 			if m.found != nil && m.spares > 0 {
 				m.spares--
 				m = &sent{fate: m.fate, id: m.id, times: m.times, body: m.body, topic: m.topic, queue: m.queue, twinOf: m}
-				s.Counts["retries stored again"]++
+				s.Counts["repeats stored again in "+q.topic.name]++
 			}
 			s.judgeDelivery(q, m, at, r.StoreTime)
 		}

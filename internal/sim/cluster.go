@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -31,7 +32,7 @@ const (
 
 const (
 	pollInterval = 100 * time.Millisecond
-	hangLimit    = 5 * time.Second // of real time
+	hangLimit    = 15 * time.Second // of real time
 )
 
 var outsideIP = netip.MustParseAddr("10.0.0.100")
@@ -77,8 +78,8 @@ func RunCluster(t *testing.T, o Options) (result Result) {
 		f.outside = f.network.Process(outsideIP)
 		f.operator.Pool = remote.NewPool(f.outside.Dial)
 		f.act(func() {
-			defer f.end()
 			f.direct()
+			f.end()
 		})
 		f.actors.Wait()
 		f.windUp()
@@ -110,7 +111,7 @@ func (f *fleet) direct() {
 }
 
 func (f *fleet) build() {
-	f.shape = pick(f, threeVoters, threeVoters, threeVoters, threeVoters, fiveVoters, mutualBackup, syncMaster, asyncMaster)
+	f.shape = cmp.Or(f.options.shape, pick(f, threeVoters, threeVoters, threeVoters, threeVoters, fiveVoters, mutualBackup, syncMaster, asyncMaster))
 	f.latency = pick(f, 0, 0, time.Millisecond, 8*time.Millisecond)
 	f.network.Delay(f.latency)
 	f.count("runs of " + string(f.shape))

@@ -65,15 +65,13 @@ func (c *caller) aim() {
 		return
 	}
 	if time.Since(c.routedAt) > c.routeAge || c.mastersUse && time.Since(c.routedAt) > time.Second {
-		if route := c.routeAt(pick(c, c.operator.NameServers...), c.group); route != nil {
-			c.route, c.routedAt = route, time.Now()
-		}
+		c.refreshRoute()
 	}
 	to := c.address
 	switch {
 	case c.mastersUse && c.route[0] != "":
 		to = c.route[0]
-	case c.mastersUse || c.socket != nil && !c.oneIn(30):
+	case c.mastersUse && to != "" || c.socket != nil && !c.oneIn(30):
 	case len(c.route) > 0 && c.oneIn(2):
 		to = c.route[slices.Min(slices.Collect(maps.Keys(c.route)))]
 	default:
@@ -82,6 +80,17 @@ func (c *caller) aim() {
 	if to != c.address {
 		c.hangUp()
 		c.address = to
+	}
+}
+
+func (c *caller) refreshRoute() {
+	servers := c.operator.NameServers
+	first := c.below(len(servers))
+	for _, nameServer := range []string{servers[first], servers[(first+1)%len(servers)]} {
+		if route := c.routeAt(nameServer, c.group); route != nil {
+			c.route, c.routedAt = route, time.Now()
+			return
+		}
 	}
 }
 
@@ -107,7 +116,7 @@ func (c *caller) call(name string, code wire.Code, f fields, body any, answers .
 		c.log("%s at %s, after %v: code %d %s", name, c.address, time.Since(began), reply.Code, reply.Field("queueOffset"))
 	default:
 		c.log("%s at %s, after %v: code %d %s", name, c.address, time.Since(began), reply.Code, reply.Remark)
-		c.require(c.excuses(reply), ErrAnswer, "%s got code %d from %s: %s", name, reply.Code, c.address, reply.Remark)
+		c.require(c.excuses(code, reply), ErrAnswer, "%s got code %d from %s: %s", name, reply.Code, c.address, reply.Remark)
 		c.hangUp()
 	}
 	c.require(result == succeeded || !strict, ErrProgress, "%s at %s has not succeeded, though there is no fault", name, c.address)
@@ -115,9 +124,10 @@ func (c *caller) call(name string, code wire.Code, f fields, body any, answers .
 	return result, reply
 }
 
-// excuses reports whether faults can explain a refusal. A copy with no leader may not know a topic.
-func (c *caller) excuses(reply *wire.Command) bool {
-	return reply.Code == wire.ServiceNotAvailable || reply.Code == wire.TopicNotExist && c.leadingTerm(c.address) == 0 || reply.Code == wire.SystemError && c.flipped
+// excuses reports whether faults can explain a refusal. A copy with no leader notes offsets
+// in memory, and may not know their topic.
+func (c *caller) excuses(code wire.Code, reply *wire.Command) bool {
+	return reply.Code == wire.ServiceNotAvailable || reply.Code == wire.TopicNotExist && code == wire.UpdateConsumerOffset || reply.Code == wire.SystemError && c.flipped
 }
 
 // exchange says only whether a request has failed or is unknown. It runs without the fleet's lock.

@@ -69,7 +69,7 @@ func (m *machine) flipBit() {
 	if names, _ := m.disk.List(path); len(names) > 0 {
 		path += "/" + pick(m, names...)
 	}
-	content := bytes.TrimRight(m.read(path), "\x00")
+	content := bytes.TrimRight(readFile(m.disk, path), "\x00")
 	if len(content) == 0 {
 		return
 	}
@@ -85,8 +85,8 @@ func (m *machine) flipBit() {
 	}
 }
 
-func (m *machine) read(path string) (content []byte) {
-	if file, err := m.disk.Open(path); err == nil {
+func readFile(d *memdisk.Disk, path string) (content []byte) {
+	if file, err := d.Open(path); err == nil {
 		content, _ = io.ReadAll(file) // memory does not fail
 	}
 	return content
@@ -121,13 +121,14 @@ func (f *fleet) harmDisk() {
 // ambush leaves the last messages on a majority, of which one loses its disk and the rest go down.
 // If that one voted, those that are up would elect a leader that lacks them.
 func (f *fleet) ambush() {
+	f.ambushWith(pick(f, (*machine).backUp, func(m *machine) func() { return m.wipe }))
+}
+
+func (f *fleet) ambushWith(prepare func(*machine) (harm func())) {
 	f.settle()
 	f.count("ambushes")
-	harm, m := (*machine).wipe, pick(f, f.brokers...)
-	if f.oneIn(2) {
-		restore := m.backUp()
-		harm = func(*machine) { restore() }
-	}
+	m := pick(f, f.brokers...)
+	harm := prepare(m)
 	rest := f.others(m)
 	laggards, knowing := rest[:len(rest)/2], rest[len(rest)/2:]
 	f.part(laggards, append([]*machine{m}, knowing...))
@@ -135,7 +136,7 @@ func (f *fleet) ambush() {
 	for _, other := range knowing {
 		other.cutPower()
 	}
-	harm(m)
+	harm()
 	f.heal()
 	m.start()
 	f.sleep(2 * electionTime)
@@ -236,7 +237,7 @@ func (f *fleet) judgeAbandoned(old, heir *machine, atRisk []promise) {
 		if strings.HasPrefix(name, "superseded-") { // its whole directory
 			return
 		} else if strings.HasPrefix(name, "abandoned-") {
-			saved = append(saved, old.read(DataDir+"/"+name)...)
+			saved = append(saved, readFile(old.disk, DataDir+"/"+name)...)
 		}
 	}
 	c := f.callerOf(f.groups[0], heir)

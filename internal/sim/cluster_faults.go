@@ -27,6 +27,9 @@ func (f *fleet) mishap() {
 	default:
 		choices = append(choices, f.harmDisk, f.harmDisk, f.fallBehind, f.promote, f.promote, f.promote, f.promote, f.promote, f.promote)
 	}
+	if f.options.mishap != nil {
+		choices = []func(){func() { f.options.mishap(f) }}
+	}
 	pick(f, choices...)()
 	if !f.oneIn(4) {
 		f.mend()
@@ -260,7 +263,7 @@ func (f *fleet) changeMembers() {
 	f.sleep(time.Second) // for an order that was held up
 	if !transfers {
 		f.await(catchUpLimit, "adding a node again", func() bool {
-			return f.operate("add", m, func(ctx context.Context, node string) error {
+			return !f.hasVoters() && f.leader(f.groups[0]) == m || f.operate("add", m, func(ctx context.Context, node string) error {
 				names, err := o.Add(ctx, node, !f.hasVoters())
 				if err == nil && len(names) < len(f.groups) {
 					return errNotEverywhere

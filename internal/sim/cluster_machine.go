@@ -186,6 +186,9 @@ func (l *life) before(op memdisk.Op) error {
 	if op.Kind == memdisk.Sync && l.life == l {
 		delay = time.Duration(l.jitter.Int64N(int64(l.syncTime)))
 	}
+	if l.flipped && strings.Contains(op.Path, "/index") { // a reader rebuilds it, perhaps within a transaction
+		stalled, delay = nil, 0
+	}
 	l.mu.Unlock()
 	if stalled != nil {
 		<-stalled

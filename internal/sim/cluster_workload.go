@@ -204,6 +204,9 @@ func (c *caller) sendBack() {
 	source := seen[len(seen)-1]
 	source.sentBack = true
 	m := &sent{fate: &fate{states: void | live, from: c.now().Add(time.Second).UnixMilli()}, id: source.id, body: source.body, times: 1, topic: c.group.retries.topic}
+	if !c.strict {
+		m.spares = 3 // a follower repeats what a leader has left unanswered, and this has no unique id
+	}
 	c.model.expect(m)
 	f := fields{"group": plainGroup, "offset": source.found.logOffset, "delayLevel": 1, "maxReconsumeTimes": maxRetries}
 	if result, _ := c.call(fmt.Sprint("send back ", source), wire.SendMessageBack, f, nil); result == succeeded {

@@ -100,18 +100,18 @@ func TestACheckpointAheadOfTheLogIsCaught(t *testing.T) {
 	wantCaught(t, ErrLost, "", aheadBy(1))                       // within the log, so that a replay silently skips rows
 }
 
-// Timers' rows that one checkpoint had are put back into later ones.
-func TestATimerFiredTwiceIsCaught(t *testing.T) {
-	wantCaught(t, ErrTwice, "message", func(o *Options) {
-		timers, table := map[string][]byte{}, []byte{byte(store.Timers)}
-		o.Tamper = editRows(func(rows *state.DB, applied uint64) (uint64, error) {
-			for key, value := range timers {
-				rows.Stage([]byte(key), value)
-			}
-			return applied, rows.Scan(table, table, func(key, value []byte) bool {
-				timers[string(key)] = slices.Clone(value)
-				return true
-			})
+func TestATimerFiredTwiceIsCaught(t *testing.T) { wantCaught(t, ErrTwice, "message", reviveTimers) }
+
+// reviveTimers puts timers' rows that one checkpoint had back into later ones.
+func reviveTimers(o *Options) {
+	timers, table := map[string][]byte{}, []byte{byte(store.Timers)}
+	o.Tamper = editRows(func(rows *state.DB, applied uint64) (uint64, error) {
+		for key, value := range timers {
+			rows.Stage([]byte(key), value)
+		}
+		return applied, rows.Scan(table, table, func(key, value []byte) bool {
+			timers[string(key)] = slices.Clone(value)
+			return true
 		})
 	})
 }

@@ -37,6 +37,10 @@ type Options struct {
 	Seed  uint64
 	Steps int
 
+	// For tests of clusters: unless unset, the one deployment and the one fault.
+	shape  shape
+	mishap func(*fleet)
+
 	// Tests plant bugs with these. Wrap stands between the broker and its disk, and Tamper is
 	// given the disk before each start.
 	Wrap   func(vfs.FS) vfs.FS
