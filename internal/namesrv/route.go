@@ -43,6 +43,18 @@ func (r *Registry) Route(topic string, lending Lending) ([]Share, error) {
 	return route, nil
 }
 
+// Masterless reports whether there are brokers, and a producer can be sent to none of them.
+func (r *Registry) Masterless() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, g := range r.groups {
+		if g.lead().takesWrites() {
+			return false
+		}
+	}
+	return len(r.groups) > 0
+}
+
 func (r *Registry) lend(topic string, lending Lending) []Share {
 	if consumers, isRetry := strings.CutPrefix(topic, message.RetryPrefix); isRetry {
 		if consumers == "" {

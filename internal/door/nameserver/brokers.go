@@ -23,6 +23,7 @@ func readBroker(p *wire.Params) namesrv.Broker {
 }
 
 func (s *session) register(request *wire.Command) error {
+	s.registers.Store(true)
 	registration, err := decodeRegistration(request)
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@
 package nameserver
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee/apogee/internal/guard"
@@ -29,6 +30,8 @@ type session struct {
 
 	asking guard.Mutex // questions that waited for the warm-up are answered concurrently
 	asker  namesrv.Asker
+
+	registers, dismissing atomic.Bool
 }
 
 // A handler either sends its reply or returns the reason to refuse.

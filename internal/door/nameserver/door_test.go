@@ -254,3 +254,19 @@ func TestQueriesWaitForTheWarmUpAndBrokersDoNot(t *testing.T) {
 	}
 	f.Await(malformed).Want(wire.InvalidParameter, "topic")
 }
+
+func TestAMasterlessNameServerKeepsOnlyBrokersConnected(t *testing.T) {
+	f := setUp(t)
+	f.registry = namesrv.New(f.clock, slog.New(slog.DiscardHandler))
+	t.Cleanup(f.registry.Close)
+	f.door = nameserver.New(f.registry)
+	slave := f.connect(t, "127.0.0.1")
+	slave.Call(wire.RegisterBroker, javaBroker(1, "192.0.2.2"), topics).OK()
+	for range 2 { // by the second client's end, the slave's turn is long past
+		slave.Call(wire.GetRoute, fields{"topic": "Bills"}, nil).OK()
+		f.Client = f.connect(t, "127.0.0.1")
+		f.route("Bills").OK()
+		f.AwaitClose()
+	}
+	slave.Call(wire.GetRoute, fields{"topic": "Bills"}, nil).OK()
+}

@@ -14,6 +14,7 @@ func (s *session) route(request *wire.Command) error {
 	if p.Err != nil {
 		return p.Err
 	}
+	s.dismissIfMasterless()
 	lending := s.lending(namesrv.Question{
 		Topic: topic, NeedsRoute: request.Language == wire.Go, PullConsumer: request.Field("ReqT") != nil,
 	})

@@ -1,0 +1,26 @@
+package server_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/apogee/apogee/internal/wire"
+)
+
+func TestACutOffNameServerSendsItsClientsElsewhere(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.mutualBackup()
+		cutOff, sound := w.dial(nodes[0].at(9876)), w.dial(nodes[1].at(9876))
+		nodes[0].isolate()
+		w.within(20*time.Second, "forgetting the masters", func() bool {
+			return nodes[0].routeOf("TBW102") == "broker-a:8@ broker-b:8@ broker-c:8@"
+		})
+		for range 2 { // a round of questions is still answered
+			cutOff.Call(wire.GetRoute, fields{"topic": "TBW102"}, nil).OK()
+			sound.Call(wire.GetRoute, fields{"topic": "TBW102"}, nil).OK()
+		}
+		cutOff.AwaitClose()
+		time.Sleep(5 * time.Second)
+		sound.Call(wire.GetRoute, fields{"topic": "TBW102"}, nil).OK()
+	})
+}
