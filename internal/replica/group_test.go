@@ -69,7 +69,7 @@ func (g *group) Send(to uint64, b *buffer.Buffer) bool {
 		default:
 		}
 	}
-	return true
+	return g.byID[to] != nil
 }
 
 func (g *group) must(err error) {
@@ -201,6 +201,7 @@ func TestALeaderDoesNotSpinOnAFollowerThatHasLostEntries(t *testing.T) {
 		older := follower.synced()
 		leader.propose([]byte("acknowledged"))
 		follower.stop()
+		time.Sleep(time.Second / 2) // so that the leader probes
 		follower = g.start(older)
 		leader.propose([]byte("next"))
 		g.within(time.Second, "finding out", follower.isStale)
