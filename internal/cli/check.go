@@ -45,7 +45,10 @@ in a directory named damaged-N within the data directory.`,
 				return err
 			}
 			if out := command.OutOrStdout(); asJSON {
-				failures = append(failures, printJSON(out, report))
+				failures = append(failures, printJSON(out, struct {
+					Dir string `json:"dir"` // a node with several groups has a report for each
+					*datadir.Report
+				}{dir.Path, report}))
 			} else {
 				printReport(out, dir.Path, report)
 			}

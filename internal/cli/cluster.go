@@ -24,12 +24,11 @@ func clusterCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cluster",
 		Short: "See and change which nodes have copies of each broker group",
-		Long: `See and change which nodes have copies of each broker group.
+		Long: `See and change which nodes have copies of each broker group. docs/clusters.md has recipes.
 
 A NODE is as status lists it. Its host alone will do if no other copy of the group is there.`,
 	}
-	command.AddCommand(statusCommand(), addCommand(), removeCommand(), transferCommand(), promoteCommand(), localCommand())
-	return command
+	return withSubcommands(command, statusCommand(), addCommand(), removeCommand(), transferCommand(), promoteCommand(), localCommand())
 }
 
 func statusCommand() *cobra.Command {
@@ -82,7 +81,7 @@ type change struct {
 
 func addCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "add NODE", Short: "Give a node a vote, or let a removed one back", Args: cobra.ExactArgs(1),
+		Use: "add NODE", Short: "Give a node a vote, or let a removed one back", Args: oneArgument("node"),
 		Long: `Give a node a vote, or let a removed one back. Start the node first: it joins as a slave and
 copies the data. It gets its vote once it has caught up. Three voters fail over by themselves.`,
 		Example: "  apogee cluster add 10.0.0.4",
@@ -96,7 +95,7 @@ copies the data. It gets its vote once it has caught up. Three voters fail over 
 
 func removeCommand() *cobra.Command {
 	return operatorCommand(&cobra.Command{
-		Use: "remove NODE", Short: "Take a node out of its groups", Args: cobra.ExactArgs(1),
+		Use: "remove NODE", Short: "Take a node out of its groups", Args: oneArgument("node"),
 		Long: `Take a node out of its groups, whether it is running or lost. A leader hands over first.
 Its files are left as they are, and it stays out until it is added again.`,
 		Example: "  apogee cluster remove 10.0.0.3",
@@ -108,7 +107,7 @@ Its files are left as they are, and it stays out until it is added again.`,
 
 func transferCommand() *cobra.Command {
 	return operatorCommand(&cobra.Command{
-		Use: "transfer NODE", Short: "Move a group's leadership, failing no request", Args: cobra.ExactArgs(1),
+		Use: "transfer NODE", Short: "Move a group's leadership, failing no request", Args: oneArgument("node"),
 		Long: `Move a group's leadership, failing no request. A voter becomes the group's home, to which the
 leadership returns after a failure. A slave changes places with its master.`,
 		Example: "  apogee cluster transfer 10.0.0.2 --broker-name broker-a",
@@ -138,7 +137,11 @@ With --data-dir and no NODE, a stopped copy or a backup of one is made able to r
 			return change{Node: *dir, Forced: true}, say("%s can now run by itself. Its old group would follow it, so keep them apart unless that is meant.", *dir), standAlone(*dir)
 		}
 		group, forced, err := o.Promote(ctx, args[0], cluster.Promotion{Force: *force})
-		return change{args[0], []string{group}, forced}, say("%s leads %s.", args[0], group), err
+		outcome := "Nothing was lost."
+		if forced {
+			outcome = "Clients find it within 30 s. When the old master starts again, it follows, and saves any message that only it had."
+		}
+		return change{args[0], []string{group}, forced}, say("%s leads %s. %s", args[0], group, outcome), err
 	})
 }
 

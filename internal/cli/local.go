@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -50,9 +51,19 @@ that are each copied to all. Each node is a process. Kill one, and it is started
 type localCluster struct {
 	server.Config
 	shift int
+	// listening tells a node's health from that of another program on its port.
+	listening [localNodes]firstWrite
 
 	mu  sync.Mutex
 	out io.Writer
+}
+
+// A firstWrite notes that a node has printed its banner.
+type firstWrite struct{ atomic.Bool }
+
+func (w *firstWrite) Write(p []byte) (int, error) {
+	w.Store(true)
+	return len(p), nil
 }
 
 func (l *localCluster) port(base, node int) string {
@@ -84,7 +95,7 @@ func (l *localCluster) run(ctx context.Context) error {
 		})
 	}
 	for node := 0; node < localNodes && ctx.Err() == nil; {
-		if healthy(ctx, "127.0.0.1:"+l.port(l.HTTPPort, node)) {
+		if l.listening[node].Load() && healthy(ctx, "127.0.0.1:"+l.port(l.HTTPPort, node)) {
 			node++
 		} else {
 			time.Sleep(100 * time.Millisecond)
@@ -112,6 +123,7 @@ func (l *localCluster) keepRunning(ctx context.Context, node int, program string
 	for {
 		process := exec.CommandContext(ctx, program, args...)
 		process.Cancel, process.WaitDelay = func() error { return process.Process.Signal(syscall.SIGTERM) }, localStop
+		process.Stdout, process.SysProcAttr = &l.listening[node], endsWithParent()
 		log, err := process.StderrPipe()
 		if err == nil {
 			err = process.Start()
@@ -126,7 +138,7 @@ func (l *localCluster) keepRunning(ctx context.Context, node int, program string
 			}
 		}
 		if err := process.Wait(); ctx.Err() == nil && process.ProcessState.ExitCode() > 0 {
-			return fmt.Errorf("node%d has failed, as it says above: %w", node+1, err)
+			return fmt.Errorf("node%d has failed (%w), and says why above; if a port is in use, move them all with --port-shift", node+1, err)
 		} else if ctx.Err() == nil {
 			l.printf("node%d | stopped; it starts again in %s\n", node+1, localRestart)
 		}

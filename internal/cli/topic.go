@@ -14,14 +14,12 @@ import (
 )
 
 func topicCommand() *cobra.Command {
-	command := &cobra.Command{Use: "topic", Short: "Change topics across a cluster"}
-	command.AddCommand(expandCommand())
-	return command
+	return withSubcommands(&cobra.Command{Use: "topic", Short: "Change topics across a cluster"}, expandCommand())
 }
 
 func expandCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "expand TOPIC --queues N", Short: "Add queues to a topic without reordering any key", Args: cobra.ExactArgs(1),
+		Use: "expand TOPIC --queues N", Short: "Add queues to a topic without reordering any key", Args: oneArgument("topic"),
 		Long: `Add queues to a topic without reordering any key or stopping its producers.
 
 N is the new total over all broker groups, and a multiple of the present one. The queues go at the

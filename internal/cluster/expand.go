@@ -31,15 +31,23 @@ func (o *Operator) Expand(ctx context.Context, name string, queues int, force bo
 	} else if len(e.Before) == 0 {
 		return e, fmt.Errorf("there is no topic %.200q; create it, for example with mqadmin updateTopic", name)
 	}
+	last := e.Before[len(e.Before)-1].Broker
+	for _, share := range e.Before {
+		if share.Queues > 0 { // a group that is being drained is not in the producers' list
+			last = share.Broker
+		}
+	}
 	var (
 		total   int
 		ordered string
-		last    = e.Before[len(e.Before)-1].Broker
 		onto    = cmp.Or(o.Group, last)
 		config  = topic.Plain(0)
 		history []int
 	)
 	for _, share := range e.Before {
+		if share.Queues == 0 && share.Broker != onto {
+			continue
+		}
 		d, err := o.Describe(ctx, share.Broker, name)
 		if refusal.KindOf(err) == refusal.NoTopic { // the route was only lent
 			return e, fmt.Errorf("there is no topic %.200q on %s; create it, for example with mqadmin updateTopic", name, share.Broker)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -17,7 +18,10 @@ const (
 	operatorPoll = 100 * time.Millisecond
 	// leaderWait is how long an order waits out an election.
 	leaderWait = 5 * time.Second
+	joinWait   = 10 * time.Second
 )
+
+var errNotJoined = errors.New("no copy")
 
 // A target is a copy that an operator has named.
 type target struct {
@@ -26,9 +30,16 @@ type target struct {
 }
 
 // find returns the copies that go by a node's name, an address or a host, one for each group.
-func (o *Operator) find(ctx context.Context, name string) (targets []target, err error) {
-	name = strings.ToLower(strings.TrimSpace(name))
+func (o *Operator) find(ctx context.Context, name string) ([]target, error) {
 	groups, err := o.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return findIn(groups, name)
+}
+
+func findIn(groups []GroupStatus, name string) (targets []target, err error) {
+	name = strings.ToLower(strings.TrimSpace(name))
 	for _, g := range groups {
 		copies := slices.Clone(g.Copies)
 		for node := range g.roster.Standing {
@@ -48,10 +59,10 @@ func (o *Operator) find(ctx context.Context, name string) (targets []target, err
 			targets = append(targets, target{g, copies[0]})
 		}
 	}
-	if len(targets) > 0 || err != nil {
-		return targets, err
+	if len(targets) > 0 {
+		return targets, nil
 	}
-	return nil, fmt.Errorf("no copy is on %s. Start it first, so that it joins as a slave; apogee cluster status lists the nodes", name)
+	return nil, fmt.Errorf("%w is on %s; apogee cluster status lists the nodes. Start it first if it is new, so that it joins as a slave", errNotJoined, name)
 }
 
 func (o *Operator) findOne(ctx context.Context, name string) (target, error) {
@@ -118,12 +129,52 @@ func (o *Operator) give(ctx context.Context, t target, order Order, done func(Gr
 // Add gives a node a vote in each group that it has a copy of, or lets a removed one back.
 // It returns the groups' names.
 func (o *Operator) Add(ctx context.Context, node string, asSlave bool) ([]string, error) {
+	if err := o.awaitJoined(ctx, node); err != nil {
+		return nil, err
+	}
 	return o.each(ctx, node, Order{Verb: Add, Slave: asSlave}, func(_ GroupStatus, c CopyStatus) string {
 		if c.State == "" || c.State == "down" || c.State == "ok" && (asSlave || c.Role != "slave" && c.Role != "learner") {
 			return "" // one that is down takes its place when it starts
 		}
 		return "for the copy to catch up"
 	})
+}
+
+// awaitJoined gives a node that has just been started the time to join. In mutual backup it joins
+// its groups one by one, and must not get a vote in only the first.
+func (o *Operator) awaitJoined(ctx context.Context, node string) error {
+	for began := time.Now(); ; {
+		err := o.checkJoined(ctx, node)
+		if !errors.Is(err, errNotJoined) || time.Since(began) > joinWait {
+			return err
+		}
+		select {
+		case <-time.After(operatorPoll):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (o *Operator) checkJoined(ctx context.Context, node string) error {
+	groups, err := o.Status(ctx)
+	if err != nil {
+		return err
+	}
+	targets, err := findIn(groups, node)
+	if err != nil {
+		return err
+	}
+	// Only in mutual backup do groups share the names of nodes.
+	besideIt := func(c CopyStatus) bool {
+		return slices.ContainsFunc(targets[0].group.Copies, func(other CopyStatus) bool { return other.Node == c.Node })
+	}
+	for _, g := range groups {
+		if slices.ContainsFunc(g.Copies, besideIt) && !slices.ContainsFunc(targets, func(t target) bool { return t.group.Name == g.Name }) {
+			return fmt.Errorf("%w of %s is on %s, and the node's log says why; to add it to one group alone, give --broker-name", errNotJoined, g.Name, node)
+		}
+	}
+	return nil
 }
 
 // Remove takes a node out of each group that it has a copy of, and returns their names.
