@@ -5,6 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // rocketMQ runs Apache RocketMQ through scripts/rocketmq.
@@ -49,12 +51,21 @@ func (r *rocketMQ) Stop() error { return r.script("stop", r.dir, "TERM") }
 func (r *rocketMQ) Kill() error { return r.script("stop", r.dir, "KILL") }
 
 func (r *rocketMQ) script(args ...string) error {
-	cmd := exec.Command(filepath.Join(repoRoot(), "scripts", "rocketmq"), args...)
-	cmd.Env = append(os.Environ(),
-		fmt.Sprint("NAMESRV_PORT=", r.ports.namesrv()), fmt.Sprint("BROKER_PORT=", r.ports.broker()),
-		"HEAP=768m", "JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("scripts/rocketmq %s: %w\n%s", args[0], err, out)
+	_, err := RocketMQScript([]string{fmt.Sprint("NAMESRV_PORT=", r.ports.namesrv()), fmt.Sprint("BROKER_PORT=", r.ports.broker())}, args...)
+	return err
+}
+
+func rocketMQScript() string { return filepath.Join(repoRoot(), "scripts", "rocketmq") }
+
+// RocketMQScript runs scripts/rocketmq with these variables, and returns its standard output.
+func RocketMQScript(variables []string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.Command(rocketMQScript(), args...)
+	cmd.Env = slices.Concat(os.Environ(), []string{"HEAP=768m", "JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1"}, variables)
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("scripts/rocketmq %s: %w\n%s%s", args[0], err, out, &stderr)
 	}
-	return nil
+	return strings.TrimSpace(string(out)), nil
 }
