@@ -28,6 +28,7 @@ const (
 type survey struct {
 	reports []Report // of those that answer
 	silent  []string // members and peers that do not
+	unheard []string // others that do not, though a name server lists them
 	// informed says that a name server has listed the copies, or the settings do.
 	informed bool
 	stranger string // a broker of another kind that has the name
@@ -56,6 +57,8 @@ func (c *Copy) survey(ctx context.Context, roster *replica.Roster) (s survey) {
 			s.stranger = answer.Address
 		case i < len(known):
 			s.silent = append(s.silent, answer.Address)
+		default:
+			s.unheard = append(s.unheard, answer.Address)
 		}
 	}
 	return s
@@ -155,6 +158,8 @@ func (k *seeker) checkRank(ctx context.Context, status *replica.Status) {
 	k.tidy(status.Roster.Find(status.ID))
 	if damage := k.s.Damage(); damage != nil && status.Roster.Voters() == 1 {
 		k.complain(fmt.Errorf("%w. Make a slave the master with apogee cluster promote, and this copy is replaced from it", damage))
+	} else {
+		k.complain(nil) // a search for a leader may have ended after this copy became that
 	}
 	missing := slices.ContainsFunc(status.Roster.Members, func(m replica.Member) bool { return m.ID != status.ID && !status.Peers[m.ID].Alive })
 	if !missing || time.Since(k.surveyed) < leaderSurveyInterval {
@@ -257,6 +262,9 @@ func (k *seeker) seekEmpty(ctx context.Context, status *replica.Status, found *s
 		return fmt.Errorf("no name server answers, so it is not known whether %s exists already; check %v", k.Name, k.NameServers)
 	case len(found.silent) > 0:
 		return fmt.Errorf("%s starts once all its peers have; %v do not answer", k.Name, found.silent)
+	case len(found.unheard) > 0:
+		k.foundNone = 0
+		return fmt.Errorf("this copy is empty, and %v may have data of %s but do not answer; check the network, or stop them", found.unheard, k.Name)
 	}
 	if k.foundNone++; k.foundNone < foundingSurveys && len(k.Peers) == 0 {
 		return nil
@@ -271,6 +279,7 @@ func (k *seeker) seekEmpty(ctx context.Context, status *replica.Status, found *s
 		roster.Home = self.Node
 	}
 	k.permitted = true
+	defer k.s.Replica().Current(ctx) // or the next step would still find it empty
 	return k.s.Replica().Found(ctx, roster)
 }
 

@@ -171,6 +171,23 @@ func TestAMasterThatHasLostDataDoesNotLead(t *testing.T) {
 	}
 }
 
+func TestAnEmptyMasterWaitsForASlaveThatItCannotReach(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.SyncMaster, 1)
+		group[0].dial().send("orders", 0, "a").OK()
+		group[0].wipe()
+		w.network.Cut(group[0].ip, group[1].ip)
+		group[0].start()
+		time.Sleep(10 * time.Second)
+		want(w.t, "the master is ready", group[0].Ready(), false)
+
+		group[1].kill() // and so is no longer listed
+		w.ready(group[0])
+		time.Sleep(3 * time.Second)
+		want(w.t, "the problem once it leads", w.copies("broker-a")[0].Problem, "")
+	})
+}
+
 func TestASlaveOfAnotherOriginKeepsItsData(t *testing.T) {
 	inWorld(t, func(w *world) {
 		group := w.masterAndSlaves(server.SyncMaster, 1)
