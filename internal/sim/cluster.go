@@ -32,7 +32,7 @@ const (
 
 const (
 	pollInterval = 100 * time.Millisecond
-	hangLimit    = 15 * time.Second // of real time
+	hangLimit    = 2 * time.Minute // of real time
 )
 
 var outsideIP = netip.MustParseAddr("10.0.0.100")
@@ -101,7 +101,8 @@ func (f *fleet) direct() {
 	case n == 1 && f.hasVoters():
 		f.rollingRestart()
 	default:
-		for range f.options.Steps {
+		for step := range f.options.Steps {
+			f.dice = newDice(f.options.Seed, uint64(1+step)) // the same fault, however the last one went
 			f.idle(time.Second)
 			f.mishap()
 		}

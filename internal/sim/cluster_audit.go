@@ -1,13 +1,16 @@
 package sim
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/remote"
+	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -23,18 +26,23 @@ func (f *fleet) status() (groups []cluster.GroupStatus) {
 	return groups
 }
 
-// leadingTerm returns the term in which the copy at an address says that it leads, or 0.
-func (f *fleet) leadingTerm(address string) uint64 {
+// statusOf returns what the copy at an address says of itself, or an empty status.
+func (f *fleet) statusOf(address string) *replica.Status {
 	var report cluster.Report
 	f.wait(func() {
 		ctx, cancel := context.WithTimeout(f.ctx, time.Second/4)
 		defer cancel()
 		report, _ = remote.Ask[cluster.Report](ctx, f.operator.Pool, address, remote.Request{Code: wire.ClusterCall, Fields: []string{"call", "status"}})
 	})
-	if report.Status == nil || !report.Status.Leading {
-		return 0
+	return cmp.Or(report.Status, new(replica.Status))
+}
+
+// leadingTerm returns the term in which the copy at an address says that it leads, or 0.
+func (f *fleet) leadingTerm(address string) uint64 {
+	if status := f.statusOf(address); status.Leading {
+		return status.Term
 	}
-	return report.Status.Term
+	return 0
 }
 
 // leader returns nil if a group has none.
@@ -69,7 +77,7 @@ func (f *fleet) healthy() bool {
 	groups := f.status()
 	return len(groups) == len(f.groups) && !slices.ContainsFunc(groups, func(g cluster.GroupStatus) bool {
 		return len(g.Copies) != len(f.brokers) || slices.ContainsFunc(g.Copies, func(c cluster.CopyStatus) bool {
-			return c.State != "ok" || c.Role == "none" || c.Role == "learner"
+			return c.State != "ok" || c.Problem != "" || c.Role == "none" || c.Role == "learner"
 		})
 	})
 }
@@ -88,6 +96,7 @@ func (f *fleet) mend() {
 func (f *fleet) settle() {
 	f.mend()
 	f.log("== the faults stop")
+	began := time.Now()
 	for _, g := range f.groups {
 		f.await(writeLimit, "taking a write in "+g.name, func() bool {
 			leader := f.leader(g)
@@ -99,6 +108,7 @@ func (f *fleet) settle() {
 			return c.send(c.newMessage(g.orders), live) != nil
 		})
 	}
+	f.Counts[fmt.Sprintf("recoveries with a write within %2d s", time.Since(began)/time.Second+1)]++
 	f.await(catchUpLimit, "catching up", f.healthy)
 	f.await(routeLimit, "the routes' converging", func() bool {
 		return !slices.ContainsFunc(f.groups, func(g *brokerGroup) bool {

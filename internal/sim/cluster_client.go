@@ -21,6 +21,7 @@ const (
 // A caller is a client of one broker group, which makes one request at a time.
 type caller struct {
 	*fleet
+	dice  // of its own, so that its timing does not change the faults
 	group *brokerGroup
 
 	route    map[int64]string // by broker id
@@ -35,12 +36,12 @@ type caller struct {
 }
 
 func (f *fleet) newCaller(g *brokerGroup) *caller {
-	return &caller{fleet: f, group: g, routeAge: pick(f, time.Second, 5*time.Second, stockRouteAge)}
+	return &caller{fleet: f, dice: newDice(f.random.Uint64(), 0), group: g, routeAge: pick(f, time.Second, 5*time.Second, stockRouteAge)}
 }
 
 // callerOf returns a client of one copy.
 func (f *fleet) callerOf(g *brokerGroup, m *machine) *caller {
-	return &caller{fleet: f, group: g, pinned: true, address: m.at(g.port)}
+	return &caller{fleet: f, dice: newDice(0, 0), group: g, pinned: true, address: m.at(g.port)}
 }
 
 // routeAt returns a group's addresses as a name server has them, or nil.
@@ -161,7 +162,7 @@ func (f *fleet) loop(g *brokerGroup, pause time.Duration, operation func(*caller
 	c := f.newCaller(g)
 	f.act(func() {
 		for {
-			if f.idle(pause * time.Duration(len(f.groups))); !f.held {
+			if f.sleep(time.Duration(c.below(int(pause) * len(f.groups)))); !f.held {
 				f.busy++
 				operation(c)
 				f.busy--

@@ -6,13 +6,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/sim/memdisk"
 )
 
@@ -105,6 +105,8 @@ func (f *fleet) harmDisk() {
 	switch f.below(3) {
 	case 0:
 		m.wipe()
+		m.start()
+		f.meanwhile()()
 	case 1:
 		m.backUp()()
 	default:
@@ -185,9 +187,10 @@ func (f *fleet) fallBehind() {
 	case 1:
 		m.spring(installing, 10)
 	case 2:
-		m.start()
+		awaitOther := f.meanwhile()
 		f.idle(time.Second)
-		f.victim().crash()
+		m.start()
+		awaitOther()
 	}
 	f.settle()
 }
@@ -202,42 +205,75 @@ func (f *fleet) promote() {
 		f.part([]*machine{old}, slaves[f.below(len(slaves)):])
 		f.idle(2 * time.Second)
 	}
-	old.crash()
+	if f.oneIn(4) {
+		old.wipe()
+		old.start() // it must not lead
+		f.replace(slaves, nil, false)
+	} else {
+		old.crash()
+		f.replace(slaves, []*machine{old}, false)
+	}
+}
+
+// forceVoter promotes a voter whose majority is down, and then brings that back.
+func (f *fleet) forceVoter() {
+	if f.shape == mutualBackup {
+		return
+	}
+	f.settle()
+	f.count("promotions of a voter")
+	all := f.others(nil)
+	left, lost := all[:len(all)/2], all[len(all)/2:]
+	f.part(left, lost)
+	f.idle(2 * electionTime)
+	for _, m := range lost {
+		m.crash()
+	}
+	f.replace(left, lost, true)
+}
+
+// replace promotes the best of the copies that are left. Those that are down have their disks.
+func (f *fleet) replace(left, down []*machine, force bool) {
 	f.hold()
-	f.sleep(clientTimeout) // by when slaves have given up on the requests that they were passing on
+	f.sleep(clientTimeout) // by when the others have given up on the requests that they were passing on
 	f.heal()
 	f.sleep(time.Second / 2)
 	// The operator promotes the one that has most.
-	copies := f.status()[0].Copies
-	has := func(m *machine) uint64 {
-		return copies[slices.IndexFunc(copies, func(c cluster.CopyStatus) bool { return c.Address == m.at(f.groups[0].port) })].Entry
+	heir, most := left[0], replica.Mark{}
+	for _, m := range left {
+		if status := f.statusOf(m.at(f.groups[0].port)); status.Last.After(most) {
+			heir, most = m, status.Last
+		}
 	}
-	heir := slices.MaxFunc(slaves, func(a, b *machine) int { return int(has(a)) - int(has(b)) })
 	atRisk := f.forgive(heir)
 	f.await(writeLimit, "a promotion", func() bool {
 		return f.operate("promote", heir, func(ctx context.Context, node string) error {
-			_, _, err := f.operator.Promote(ctx, node, cluster.Promotion{})
+			_, _, err := f.operator.Promote(ctx, node, cluster.Promotion{Force: force})
 			return err
 		})
 	})
 	f.held = false
 	f.idle(2 * time.Second)
-	if f.oneIn(2) {
-		old.spring(rewinding, 8)
+	if len(down) > 0 && f.oneIn(2) {
+		down[0].spring(rewinding, 8)
 	}
-	f.settle()
-	f.judgeAbandoned(old, heir, atRisk)
+	if f.settle(); len(down) > 0 {
+		f.judgeAbandoned(down, heir, atRisk)
+	}
 }
 
-// judgeAbandoned checks that an old master has saved each acknowledged message that the new one lacks.
-func (f *fleet) judgeAbandoned(old, heir *machine, atRisk []promise) {
+// judgeAbandoned checks that the copies which return have saved each acknowledged message that the
+// new master lacks.
+func (f *fleet) judgeAbandoned(returned []*machine, heir *machine, atRisk []promise) {
 	var saved []byte
-	names, _ := old.disk.List(DataDir)
-	for _, name := range names {
-		if strings.HasPrefix(name, "superseded-") { // its whole directory
-			return
-		} else if strings.HasPrefix(name, "abandoned-") {
-			saved = append(saved, readFile(old.disk, DataDir+"/"+name)...)
+	for _, old := range returned {
+		names, _ := old.disk.List(DataDir)
+		for _, name := range names {
+			if strings.HasPrefix(name, "superseded-") { // its whole directory
+				return
+			} else if strings.HasPrefix(name, "abandoned-") {
+				saved = append(saved, readFile(old.disk, DataDir+"/"+name)...)
+			}
 		}
 	}
 	c := f.callerOf(f.groups[0], heir)

@@ -23,7 +23,7 @@ func (f *fleet) mishap() {
 	switch {
 	case f.flipped: // losing another disk could lose the only good copy
 	case f.hasVoters():
-		choices = append(choices, f.harmDisk, f.harmDisk, f.harmDisk, f.fallBehind, f.fallBehind, f.ambush, f.ambush, f.cutTruncation, f.cutTruncation)
+		choices = append(choices, f.harmDisk, f.harmDisk, f.harmDisk, f.fallBehind, f.fallBehind, f.ambush, f.ambush, f.cutTruncation, f.cutTruncation, f.forceVoter)
 	default:
 		choices = append(choices, f.harmDisk, f.harmDisk, f.fallBehind, f.promote, f.promote, f.promote, f.promote, f.promote, f.promote)
 	}
@@ -241,15 +241,21 @@ func (f *fleet) operate(name string, m *machine, order func(ctx context.Context,
 	return err == nil
 }
 
+// meanwhile starts a fault that costs no disk, and returns what waits for its end.
+func (f *fleet) meanwhile() (await func()) {
+	fault, done := pick(f, f.killLeader, f.killLeaders, f.partition, f.partition, f.pauseLeader, f.badNetwork, f.blackout), false
+	f.act(func() {
+		f.idle(time.Second)
+		fault()
+		done = true
+	})
+	return func() { f.await(time.Minute, "the other fault", func() bool { return done }) }
+}
+
 // changeMembers moves the leadership, or removes a node and brings it back, amid another fault.
 func (f *fleet) changeMembers() {
 	f.count("changes of members amid faults")
-	m, done := pick(f, f.brokers...), false
-	f.act(func() {
-		f.idle(time.Second)
-		pick(f, f.killLeader, f.partition, f.pauseLeader, f.badNetwork)()
-		done = true
-	})
+	m, awaitOther := pick(f, f.brokers...), f.meanwhile()
 	f.idle(time.Second)
 	o, transfers := &cluster.Operator{Groups: cluster.Groups{Pool: f.operator.Pool, NameServers: f.operator.NameServers}}, f.oneIn(3)
 	if transfers {
@@ -258,7 +264,7 @@ func (f *fleet) changeMembers() {
 	} else {
 		f.operate("remove", m, func(ctx context.Context, node string) error { _, err := o.Remove(ctx, node); return err })
 	}
-	f.await(time.Minute, "the other fault", func() bool { return done })
+	awaitOther()
 	f.mend()
 	f.sleep(time.Second) // for an order that was held up
 	if !transfers {

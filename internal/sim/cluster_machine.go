@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net/netip"
 	"runtime"
 	"strings"
@@ -27,7 +26,7 @@ type machine struct {
 	life   *life // nil while it is down
 
 	syncTime time.Duration // at most
-	jitter   *rand.Rand    // apart from the fleet's, which chooses the faults
+	jitter   dice          // apart from the fleet's, which chooses the faults
 	// The power is cut before a file operation of this chore, once fuse others have passed.
 	trap string
 	fuse int
@@ -45,7 +44,7 @@ type life struct {
 func (f *fleet) newMachine(number int, role server.Role) *machine {
 	m := &machine{
 		fleet: f, ip: netip.AddrFrom4([4]byte{10, 0, 0, byte(number)}), config: server.DefaultConfig(), disk: memdisk.New(f.options.Seed),
-		syncTime: pick(f, time.Millisecond, 5*time.Millisecond, 30*time.Millisecond), jitter: rand.New(rand.NewPCG(f.options.Seed, uint64(number))),
+		syncTime: pick(f, time.Millisecond, 5*time.Millisecond, 30*time.Millisecond), jitter: newDice(f.random.Uint64(), 0),
 	}
 	c := &m.config
 	c.Role, c.Host, c.Insecure, c.DataDir, c.AutoCreateTopics = role, m.ip.String(), true, DataDir, false
@@ -112,7 +111,7 @@ func (m *machine) kill() {
 	if m.life != nil {
 		m.log("%v is killed", m)
 		m.life.process.Kill()
-		m.bury(m.disk.Kill(m.jitter.Uint64()))
+		m.bury(m.disk.Kill(m.jitter.random.Uint64()))
 	}
 }
 
@@ -121,7 +120,7 @@ func (m *machine) cutPower() {
 		m.log("%v loses power", m)
 		m.Counts["power cuts"]++
 		m.life.process.Vanish()
-		m.bury(m.disk.CutPower(m.jitter.Uint64(), []float64{0, 0, 0.5, 0.9}[m.jitter.IntN(4)]))
+		m.bury(m.disk.CutPower(m.jitter.random.Uint64(), pick(m.jitter, 0, 0, 0.5, 0.9)))
 	}
 }
 
@@ -184,7 +183,7 @@ func (l *life) before(op memdisk.Op) error {
 	}
 	stalled, delay := l.stalled, time.Duration(0)
 	if op.Kind == memdisk.Sync && l.life == l {
-		delay = time.Duration(l.jitter.Int64N(int64(l.syncTime)))
+		delay = time.Duration(l.jitter.below(int(l.syncTime)))
 	}
 	if l.flipped && strings.Contains(op.Path, "/index") { // a reader rebuilds it, perhaps within a transaction
 		stalled, delay = nil, 0

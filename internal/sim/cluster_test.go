@@ -13,10 +13,19 @@ import (
 const (
 	mishaps = 3
 	// fullSeeds or more must reach every one of clusterBranches.
-	fullSeeds = 500
+	fullSeeds = 1000
+	// A seed gives the same faults each time, but not the same timing.
+	replayTries = 100
 )
 
-var clusterSeeds = flag.Int("clusters", 40, "how many seeds of clusters to run; 0 runs one and prints its trace")
+var clusterSeeds = flag.Int("clusters", quickSeeds(), "how many seeds of clusters to run; 0 tries one until it fails, and prints its trace")
+
+func quickSeeds() int {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 25
+	}
+	return 200
+}
 
 var clusterBranches = append(slices.Collect(maps.Values(milestones)),
 	"runs of "+string(threeVoters), "runs of "+string(fiveVoters), "runs of "+string(mutualBackup), "runs of "+string(syncMaster),
@@ -24,7 +33,7 @@ var clusterBranches = append(slices.Collect(maps.Values(milestones)),
 	"partitions: isolated", "partitions: from peers but not clients", "partitions: halved", "partitions: bridged", "partitions: one way",
 	"spells of delay and resets", "leaders paused", "leaders' disks stalled", "power cuts on every node", "power cuts between pauses",
 	"disks emptied", "disks put back to an older copy", "bits flipped", "ambushes", "changes of members amid faults", "majorities lost",
-	"name servers restarted", "outages of all name servers", "late registrations", "promotions", "abandoned messages checked",
+	"name servers restarted", "outages of all name servers", "late registrations", "promotions", "promotions of a voter", "abandoned messages checked",
 	"power cuts during "+truncation, "power cuts during "+receiving, "power cuts during "+installing, "power cuts during "+rewinding,
 	"power cuts during "+settingAside, "operations failed", "operations unknown", "retries", "sends that no slave had", "timers fired",
 	"decisions", "sends back", "offsets checked", "locks granted", "locks refused", "topics created",
@@ -38,10 +47,13 @@ func TestClusterSeeds(t *testing.T) {
 		// As a subtest, a seed is named by -v even if the product panics.
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			result := RunCluster(t, Options{Seed: seed, Steps: mishaps})
-			if *clusterSeeds == 0 {
+			for tries := 1; *clusterSeeds == 0 && result.Err == nil && tries < replayTries; tries++ {
+				result = RunCluster(t, Options{Seed: seed, Steps: mishaps})
+			}
+			if *clusterSeeds == 0 && result.Err == nil {
 				fmt.Println(strings.Join(result.Trace, "\n"))
 			}
-			if result.Err != nil {
+			if result.Err != nil { // the whole trace, since it may not come again
 				t.Errorf("%s\n%v\nreplay it with: scripts/simulate --cluster --replay %d", strings.Join(result.Trace, "\n"), result.Err, seed)
 			}
 			for name, n := range result.Counts {

@@ -62,12 +62,17 @@ type referee struct {
 	Result
 	t       *testing.T
 	options Options
-	random  *rand.Rand
 	model   *model
+	dice
 }
 
+// dice make choices.
+type dice struct{ random *rand.Rand }
+
+func newDice(seed, stream uint64) dice { return dice{rand.New(rand.NewPCG(seed, stream))} }
+
 func newReferee(t *testing.T, o Options) referee {
-	return referee{Result{Counts: map[string]int{}}, t, o, rand.New(rand.NewPCG(o.Seed, 0)), newModel()}
+	return referee{Result{Counts: map[string]int{}}, t, o, newModel(), newDice(o.Seed, 0)}
 }
 
 // A sim is a run of one broker.
@@ -166,8 +171,8 @@ func (s *referee) note(format string, args ...any) {
 	s.Trace = append(s.Trace, fmt.Sprintf(format, args...))
 }
 
-func (s *referee) below(n int) int  { return s.random.IntN(n) }
-func (s *referee) oneIn(n int) bool { return s.below(n) == 0 }
+func (d dice) below(n int) int  { return d.random.IntN(n) }
+func (d dice) oneIn(n int) bool { return d.below(n) == 0 }
 
 func pick[T any](s interface{ below(int) int }, choices ...T) T {
 	return choices[s.below(len(choices))]
