@@ -83,6 +83,7 @@ func TestChaos(t *testing.T) {
 		if len(deck) == 0 {
 			// Consumers that were stalled from one fault to the next would have little to get wrong.
 			if round > 1 && !l.drain() {
+				t.Errorf("consumers have not caught up %v after round %d", catchUp, round-1)
 				break
 			}
 			deck = random.Perm(len(faults))
@@ -109,8 +110,9 @@ func TestChaos(t *testing.T) {
 		if h := l.judge(); i == 0 {
 			t.Log(h.figures())
 		}
+		t.Logf("%s checked the copies on %s", time.Now().Format("15:04:05.000"), node)
 		if t.Failed() {
-			t.Fatalf("that was with the copies on %s", node)
+			return
 		}
 	}
 }

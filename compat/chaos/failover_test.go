@@ -14,20 +14,27 @@ import (
 	"github.com/apogee/apogee/compat/internal/harness"
 )
 
-// It runs alone until its sends end, since the producers keep their 3 s timeout. They hardly pause,
-// so that every kill catches some sends unanswered.
+// It runs alone until its sends end, since the producers keep their 3 s timeout.
 func TestSendsOutliveAKill(t *testing.T) {
 	c := harness.NewCluster(t)
 	c.Trio()
 	c.AwaitSettled(3, 3)
-	l := startLoad(t, c, plan{clients: []string{"java5", "java4"}, keys: map[string]int{plain: 8}, pause: time.Millisecond, timeout: stockTimeout})
+	l := startLoad(t, c, plan{clients: []string{"java5", "java4"}, keys: map[string]int{plain: 12}, pause: 20 * time.Millisecond, timeout: stockTimeout})
 	l.awaitMore("acked", 100)
 	warm := len(l.history())
 	for i := range *kills {
 		victim := c.Nodes[i%3]
 		others := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *harness.Node) bool { return n == victim })
 		before := elections(others)
+		// The worst moment is when the victim has read sends and cannot answer them yet.
+		for _, node := range others {
+			node.Pause()
+		}
+		time.Sleep(100 * time.Millisecond)
 		victim.Kill()
+		for _, node := range others {
+			node.Resume()
+		}
 		awaitElection(t, others, before)
 		l.awaitMore("acked", 200)
 		victim.Start()

@@ -28,6 +28,7 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageAccessor;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.exception.RemotingException;
 
 /**
  * Keeps a stock Java client busy, and prints what it is told. It judges nothing: history_test.go
@@ -158,7 +159,15 @@ public final class Driver implements TransactionListener {
                 return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
             });
         }
-        consumer.start();
+        try {
+            consumer.start();
+        } catch (IllegalStateException e) { // a cold JVM on a busy machine can use up the 3 s for its first route
+            if (!(e.getCause() instanceof RemotingException)) {
+                throw e;
+            }
+            consumer.shutdown();
+            consume(topic, orderly);
+        }
     }
 
     private static void got(List<MessageExt> messages, MessageQueue queue) {
