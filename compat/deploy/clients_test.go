@@ -119,7 +119,7 @@ func (s site) consume(group string) *inbox {
 		defer in.mu.Unlock()
 		for _, m := range messages {
 			// A record names the copy that has read it from disk.
-			in.servedBy[string(m.Body)], _, _ = strings.Cut(s.InDocs(m.StoreHost), ":")
+			in.servedBy[nameOf(string(m.Body))], _, _ = strings.Cut(s.InDocs(m.StoreHost), ":")
 		}
 		return consumer.ConsumeSuccess, nil
 	}))
@@ -127,6 +127,9 @@ func (s site) consume(group string) *inbox {
 	s.t.Cleanup(func() { _ = c.Shutdown() })
 	return in
 }
+
+// nameOf is as much of a random body as tells it from others.
+func nameOf(body string) string { return body[:min(len(body), 26)] }
 
 // await waits for the messages, and returns the machine that served each.
 func (in *inbox) await(bodies []string) (machines []string) {
@@ -136,7 +139,7 @@ func (in *inbox) await(bodies []string) (machines []string) {
 		defer in.mu.Unlock()
 		machines = nil
 		for _, body := range bodies {
-			if machine, ok := in.servedBy[body]; ok {
+			if machine, ok := in.servedBy[nameOf(body)]; ok {
 				machines = append(machines, machine)
 			}
 		}

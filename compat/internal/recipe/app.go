@@ -120,7 +120,7 @@ func (a *App) do(words ...any) {
 		if alive {
 			return
 		}
-	case <-time.After(harness.Patience):
+	case <-time.After(3 * harness.Patience): // the first includes the JVM's start
 	}
 	stderr, _ := os.ReadFile(a.stderr)
 	a.t.Fatalf("the JVM did not %v:\n%s", words, stderr)

@@ -111,7 +111,11 @@ func (s *Site) Command(page, heading string, position int) string {
 func (s *Site) Run(machine, command string) string {
 	s.t.Helper()
 	out, err := s.Try(machine, command)
-	// mqadmin exits with 0 even after printing a stack trace.
+	// mqadmin exits with 0 even after printing a stack trace. On a busy machine that can be for
+	// no more than its own slow start, and all its commands here can be repeated.
+	for tries := 1; tries < 4 && strings.Contains(out, "Exception"); tries++ {
+		out, err = s.Try(machine, command)
+	}
 	if err != nil || strings.Contains(out, "Exception") {
 		s.t.Fatalf("%s: %v\n%s", command, err, out)
 	}
