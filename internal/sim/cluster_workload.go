@@ -241,9 +241,10 @@ func (c *caller) commit() bool {
 	f["commitOffset"] = offset
 	g.brief.cursors[0].passed = max(g.brief.cursors[0].passed, offset)
 	result, _ := c.call(fmt.Sprint("commit ", offset), wire.UpdateConsumerOffset, f, nil)
-	if result == succeeded {
+	switch result {
+	case succeeded:
 		g.committed = offset
-	} else if result == unknown {
+	case unknown:
 		g.doubtful = append(g.doubtful, offset)
 	}
 	return result == succeeded
