@@ -42,6 +42,12 @@ const (
 	Reconsumed   = "RECONSUME_TIME"
 	MaxReconsume = "MAX_RECONSUME_TIMES"
 
+	MessageGroup = "__SHARDINGKEY"
+	Priority     = "_SYS_MSG_PRIORITY_"
+	LiteTopic    = "__LITE_TOPIC"
+	BornHost     = "__BORNHOST"
+	TraceContext = "TRACE_CONTEXT"
+
 	ReplyTo   = "REPLY_TO_CLIENT"
 	ReplyTime = "PUSH_REPLY_TIME"
 )

@@ -25,6 +25,10 @@ const (
 	NotOnline                   // the group has no live member
 	NotFound                    // no such message, offset or key
 	Settled                     // no such timer or transaction is pending
+	StaleHandle                 // the delivery that a receipt handle names is over
+	WrongType                   // the topic does not take that kind of message
+	Crowded                     // too much is waiting: try again later
+	OverQuota                   // a client has all the subscriptions that it may
 )
 
 // An Error says why a request was refused and, where there is one, the cure.

@@ -28,6 +28,13 @@ const (
 	CleanStop Table = 12
 	firsts    Table = 13 // see trim.go
 	Conflicts Table = 14
+
+	Lanes        Table = 15
+	Leases       Table = 16
+	LiteMessages Table = 17
+	LiteLanes    Table = 18
+	LiteClients  Table = 19
+	PopModes     Table = 20
 )
 
 // purgeRows bounds one transaction of a Purge.

@@ -102,6 +102,9 @@ func (s *Store) Observe(table Table, observe Observer) error {
 	return s.showAll(table, observe)
 }
 
+// Follow is Observe for the changes alone.
+func (s *Store) Follow(table Table, observe Observer) { s.observers[table] = observe }
+
 func (s *Store) showAll(table Table, observe Observer) (failure error) {
 	err := s.Scan(table, nil, nil, func(key, value []byte) bool {
 		failure = show(observe, table, key, value)

@@ -10,6 +10,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -25,6 +26,7 @@ type Service struct {
 	Members      *member.Registry
 	Offsets      *offset.Book
 	Pulls        *pull.Service
+	Pops         *pop.Service
 	Growth       *growth.Service
 	Timers       *timer.Service
 	Transactions *txn.Service
@@ -84,7 +86,11 @@ func (s *Service) Reset(r Reset) (map[int]int64, error) {
 		return nil, err
 	}
 	defer s.Pulls.WakeTopic(t)
-	return s.Offsets.Reset(r.Group, t, targets, r.BackwardsOnly)
+	moved, err := s.Offsets.Reset(r.Group, t, targets, r.BackwardsOnly)
+	if err != nil {
+		return nil, err
+	}
+	return moved, s.Pops.ResetLite(r.Group, t.ID, moved)
 }
 
 // DeleteGroup removes a group's settings and, if asked, its offsets.
@@ -99,7 +105,7 @@ func (s *Service) DeleteGroup(name string, withOffsets bool) error {
 			}
 		}
 	}
-	return s.Groups.Delete(name)
+	return errors.Join(s.Pops.ForgetModes(name), s.Groups.Delete(name))
 }
 
 // GroupsOfTopic returns the groups that subscribe to a topic or have read it.
@@ -175,7 +181,7 @@ func (s *Service) GroupProgress(groupName string, topics []string) ([]Progress, 
 		for i := range t.ReadQueues {
 			first, end := s.Store.Bounds(t.Queue(i))
 			p := Progress{Topic: name, Queue: i, Committed: max(committed[i], first), End: end}
-			p.Pulled = max(p.Committed, s.Offsets.Pulled(groupName, t, i))
+			p.Pulled = max(p.Committed, s.Offsets.Pulled(groupName, t, i), s.Pops.Frontier(groupName, t.Queue(i)))
 			if p.LastConsumed, err = s.Store.TimeAt(t.Queue(i), p.Committed-1); err != nil {
 				return nil, err
 			}

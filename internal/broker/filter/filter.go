@@ -40,7 +40,7 @@ type Filter struct {
 	tags   []string // sorted
 	hashes []uint32 // sorted
 	sql    *sql92.Program
-	text   string // of sql
+	key    string
 }
 
 // TagHashes returns what a [store.Range] needs to skip other tags unread, or nil.
@@ -73,7 +73,15 @@ func (f *Filter) Matches(p message.Properties) bool {
 
 // Same reports whether two filters plainly want the same messages.
 func (f *Filter) Same(other *Filter) bool {
-	return f == other || f != nil && other != nil && f.text == other.text && slices.Equal(f.tags, other.tags)
+	return f == other || f != nil && other != nil && f.key == other.key
+}
+
+// Key is equal for filters that are the Same.
+func (f *Filter) Key() string {
+	if f == nil {
+		return ""
+	}
+	return f.key
 }
 
 // A Compiler compiles each expression once, since pull consumers send theirs with every request.
@@ -119,7 +127,7 @@ func compile(e Expression) (*Filter, error) {
 		if err != nil {
 			return nil, refusal.BadSubscription.Errorf("%v", err)
 		}
-		return &Filter{sql: program, text: e.Text}, nil
+		return &Filter{sql: program, key: SQL92 + e.Text}, nil
 	}
 	return nil, refusal.BadSubscription.Errorf("there are no filters of type %.40q; use TAG or SQL92", e.Language)
 }
@@ -136,6 +144,7 @@ func compileTags(text string) (*Filter, error) {
 	}
 	slices.Sort(f.tags)
 	slices.Sort(f.hashes)
+	f.key = Tag + strings.Join(f.tags, "||")
 	return f, nil
 }
 

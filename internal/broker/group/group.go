@@ -30,14 +30,14 @@ type Config struct {
 	RetryMaxTimes int               `json:"retryMaxTimes"`
 	Notify        bool              `json:"notifyConsumerIdsChangedEnable"` // tell members of joins and leaves
 	SlowBrokerID  int64             `json:"whichBrokerWhenConsumeSlowly"`   // the slave for members that lag
+	RetryPolicy   json.RawMessage   `json:"groupRetryPolicy,omitempty"`     // see Backoff
 	Attributes    map[string]string `json:"attributes"`
 
 	// These are kept for admin tools, and change nothing.
-	FromMin        bool            `json:"consumeFromMinEnable"`
-	BrokerID       int64           `json:"brokerId"`
-	SysFlag        int             `json:"groupSysFlag"`
-	TimeoutMinutes int             `json:"consumeTimeoutMinute"`
-	RetryPolicy    json.RawMessage `json:"groupRetryPolicy,omitempty"`
+	FromMin        bool  `json:"consumeFromMinEnable"`
+	BrokerID       int64 `json:"brokerId"`
+	SysFlag        int   `json:"groupSysFlag"`
+	TimeoutMinutes int   `json:"consumeTimeoutMinute"`
 }
 
 // Default returns the settings of a group that nobody has configured.
@@ -109,11 +109,14 @@ func (r *Registry) All() []*Config {
 }
 
 // EnsureIn creates a group if it does not exist.
-func (r *Registry) EnsureIn(tx *store.Tx, name string) error {
-	if tx.Get(store.Groups, []byte(name)) != nil {
+func (r *Registry) EnsureIn(tx *store.Tx, name string) error { return r.EnsureAs(tx, Default(name)) }
+
+// EnsureAs is EnsureIn with settings of the caller's choice.
+func (r *Registry) EnsureAs(tx *store.Tx, c Config) error {
+	if tx.Get(store.Groups, []byte(c.Name)) != nil {
 		return nil
 	}
-	return save(tx, Default(name), true)
+	return save(tx, c, true)
 }
 
 // Put creates a group or replaces its settings. c.Attributes are [attribute.Changes].

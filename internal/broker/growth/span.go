@@ -37,6 +37,18 @@ type Others interface {
 type Share struct {
 	Broker string `json:"broker"`
 	Queues int    `json:"queues"`
+	// Readable is how many it has to read from. That has no bearing on order.
+	Readable int `json:"-"`
+}
+
+// Shares returns a topic's share on each broker name, of which the given one is this group's.
+func (g *Service) Shares(broker, name string) ([]Share, error) {
+	if g.others != nil {
+		return g.others.Shares(context.Background(), name)
+	} else if t := g.topics.Find(name); t != nil && t.Perm&message.PermRead != 0 {
+		return []Share{{broker, t.WriteQueues, t.ReadQueues}}, nil
+	}
+	return nil, nil
 }
 
 // A Span is a topic's list of queues just before a growth at its end.

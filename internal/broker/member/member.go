@@ -55,6 +55,8 @@ type Consumer struct {
 // Values that the broker acts on.
 const (
 	Push          = "CONSUME_PASSIVELY"
+	Pop           = "CONSUME_POP"
+	FromLast      = "CONSUME_FROM_LAST_OFFSET"
 	FromTimestamp = "CONSUME_FROM_TIMESTAMP"
 )
 

@@ -42,6 +42,7 @@ type Book struct {
 	groups       *group.Registry
 	members      *member.Registry
 	clock        clock.Clock
+	leases       Leases
 	stopSweeps   func()
 	latestStored int64 // as of the last sweep
 
@@ -98,7 +99,7 @@ func decodeOffset(row []byte) int64 {
 
 // Open loads the offsets of a store that has not started.
 func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, members *member.Registry, c clock.Clock) (*Book, error) {
-	b := &Book{store: s, topics: topics, groups: groups, members: members, clock: c, notes: map[cursor]int64{}, readings: map[place]*Reading{}}
+	b := &Book{store: s, topics: topics, groups: groups, members: members, clock: c, leases: noLeases{}, notes: map[cursor]int64{}, readings: map[place]*Reading{}}
 	if err := s.Observe(store.Readers, b.observeReader); err != nil {
 		return nil, err
 	}
@@ -155,14 +156,22 @@ func (b *Book) commitIn(tx *store.Tx, c Commit) error {
 	b.mu.Unlock()
 	switch {
 	case fresh:
-		return b.write(tx, at, c.Offset)
+		return b.write(tx, at, c.Offset, c.ByTool && len(b.members.Consumers(c.Group)) == 0)
 	case c.ByTool && len(b.members.Consumers(c.Group)) == 0: // nobody is there to be stale
 		return b.resetIn(tx, c.Group, c.Topic, c.Queue, min(c.Offset, tx.End(at.queue)))
 	}
 	return nil
 }
 
-func (b *Book) write(tx *store.Tx, c cursor, offset int64) error {
+func (b *Book) write(tx *store.Tx, c cursor, offset int64, reset bool) error {
+	err := b.put(tx, c, offset)
+	if err == nil {
+		b.leases.Moved(tx, c.group, c.queue, min(offset, tx.End(c.queue)), reset)
+	}
+	return err
+}
+
+func (b *Book) put(tx *store.Tx, c cursor, offset int64) error {
 	t := b.topics.Live(tx, c.queue.Topic)
 	if t == nil {
 		return nil
@@ -225,7 +234,7 @@ func (b *Book) flush() {
 // current logs any note of a cursor, and returns its offset or None.
 func (b *Book) current(tx *store.Tx, c cursor) int64 {
 	if offset, ok := b.takeNote(c); ok {
-		_ = b.write(tx, c, offset) // a group over the limit hears of it when it commits
+		_ = b.write(tx, c, offset, false) // a group over the limit hears of it when it commits
 	}
 	return decodeOffset(tx.Get(store.Offsets, c.key()))
 }
@@ -233,6 +242,7 @@ func (b *Book) current(tx *store.Tx, c cursor) int64 {
 // Sync waits until every offset given so far is on disk.
 func (b *Book) Sync() error {
 	b.flush()
+	b.leases.Flush()
 	return b.store.Sync()
 }
 
@@ -266,6 +276,7 @@ func (b *Book) cursors(yield func(message.QueueID, int64) bool) {
 // Committed returns a group's offset in each of the topic's queues, or None.
 func (b *Book) Committed(group string, t *topic.Topic) ([]int64, error) {
 	offsets := make([]int64, t.Queues())
+	b.leases.Flush()
 	return offsets, b.store.Update(func(tx *store.Tx) error {
 		for i := range offsets {
 			offsets[i] = b.current(tx, cursor{group, t.Queue(i)})
@@ -278,7 +289,7 @@ func (b *Book) Committed(group string, t *topic.Topic) ([]int64, error) {
 func (b *Book) Forget(group string, id message.TopicID) error {
 	key := readerKey(group, id)
 	// The reader goes last, so that a crash in between leaves it to be found by Tidy.
-	if err := errors.Join(b.Sync(), b.store.Purge(store.Offsets, key), b.store.Purge(store.Resets, key)); err != nil {
+	if err := errors.Join(b.leases.Forget(group, id), b.Sync(), b.store.Purge(store.Offsets, key), b.store.Purge(store.Resets, key)); err != nil {
 		return err
 	}
 	if t := b.topics.ByID(id); t != nil {

@@ -90,6 +90,7 @@ func (b *Book) eraseReset(r *Reading, c cursor) {
 // returns the offsets: one outside its queue becomes the nearest inside.
 func (b *Book) Reset(group string, t *topic.Topic, targets map[int]int64, backwardsOnly bool) (map[int]int64, error) {
 	moved := make(map[int]int64, len(targets))
+	b.leases.Flush()
 	return moved, b.store.Update(func(tx *store.Tx) error {
 		if b.topics.Live(tx, t.ID) == nil { // deleted, or the template, which has no queues of its own
 			return topic.Missing(t.Name)
@@ -110,7 +111,7 @@ func (b *Book) Reset(group string, t *topic.Topic, targets map[int]int64, backwa
 
 func (b *Book) resetIn(tx *store.Tx, group string, t *topic.Topic, queue int, target int64) error {
 	c := cursor{group, t.Queue(queue)}
-	if err := b.write(tx, c, target); err != nil {
+	if err := b.write(tx, c, target, true); err != nil {
 		return err
 	}
 	tx.Put(store.Resets, c.key(), encodeOffset(target))

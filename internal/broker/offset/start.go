@@ -144,7 +144,7 @@ func (b *Book) Query(q Query) (offset int64, err error) {
 		} else if !fromTime && first == end {
 			// The queue may not be empty when it is next asked about, perhaps before any commit.
 			offset = first
-			return b.write(tx, c, first)
+			return b.put(tx, c, first)
 		}
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/broker/txn"
+	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -116,6 +117,21 @@ func (s *Service) Delivered(held *message.Stored, uniqueID []byte) (found bool) 
 		return !found
 	})
 	return found && err == nil
+}
+
+// Committed reports whether a half message that has been decided was committed.
+func (s *Service) Committed(logOffset int64) (committed bool) {
+	var half message.Stored
+	storage := buffer.Get(0)
+	defer storage.Release()
+	if s.Store.Load(logOffset, &half, storage) != nil {
+		return false
+	}
+	err := s.Store.FindKey(half.Queue.Topic, half.Properties.Get(message.UniqueID), half.StoreTime, math.MaxInt64, func(m *message.Stored) bool {
+		committed = m.PreparedOffset == logOffset
+		return !committed
+	})
+	return committed && err == nil
 }
 
 // queue returns a queue's id. One that does not exist is empty, and so is the id returned for it.

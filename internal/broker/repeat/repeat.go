@@ -69,9 +69,15 @@ type Tracker struct {
 	order      []send // of unanswered, oldest first, from head on
 	head       int
 
-	doubts, olderDoubts map[Fingerprint]int64 // log offsets
-	doubtsSince         int64
-	atStop              []byte // the doubts from before a stop closed the connections, encoded
+	doubts recall
+	fresh  recall // every send whose id was made for it
+	atStop []byte // the doubts from before a stop closed the connections, encoded
+}
+
+// A recall is the log offsets of some recent sends.
+type recall struct {
+	newer, older map[Fingerprint]int64
+	since        int64
 }
 
 // New returns the tracker of a store. Start it after the store and close it before.
@@ -80,7 +86,14 @@ func New(s *store.Store) *Tracker {
 }
 
 // Suspect returns the log offset of an earlier send that this one may repeat, or 0.
+// The origin is nil for a send whose id was made for it.
 func (t *Tracker) Suspect(tx *store.Tx, o *Origin, f Fingerprint, bornTime int64) (logOffset int64) {
+	if o == nil {
+		if logOffset = t.fresh.find(f, tx.Now()); logOffset == 0 {
+			logOffset = t.doubts.find(f, tx.Now()) // from before this tenure
+		}
+		return logOffset
+	}
 	committed, _ := tx.Offsets()
 	for ; t.head < len(t.order) && t.order[t.head].logOffset < committed; t.head++ {
 		delete(t.unanswered, t.order[t.head].fingerprint)
@@ -91,15 +104,19 @@ func (t *Tracker) Suspect(tx *store.Tx, o *Origin, f Fingerprint, bornTime int64
 	if first, ok := t.unanswered[f]; ok && (first.origin != o || bornTime-first.bornTime >= minTimeoutMillis) {
 		return first.logOffset
 	}
-	if len(t.doubts)+len(t.olderDoubts) == 0 {
+	if len(t.doubts.newer)+len(t.doubts.older) == 0 {
 		return 0
 	}
-	t.age(tx.Now())
-	if logOffset = max(t.doubts[f], t.olderDoubts[f]); logOffset != 0 {
-		delete(t.doubts, f) // this send's reply settles the doubt, or raises a new one
-		delete(t.olderDoubts, f)
+	if logOffset = t.doubts.find(f, tx.Now()); logOffset != 0 {
+		delete(t.doubts.newer, f) // this send's reply settles the doubt, or raises a new one
+		delete(t.doubts.older, f)
 	}
 	return logOffset
+}
+
+// Remember records a send whose id was made for it.
+func (t *Tracker) Remember(tx *store.Tx, f Fingerprint, logOffset int64) {
+	t.fresh.add(send{f, logOffset}, tx.Now())
 }
 
 // Waiting records a send that will be answered when it is committed.
@@ -140,26 +157,31 @@ func (t *Tracker) doubt(sends []send, lastAt int64) {
 		committed, _ := tx.Offsets()
 		for _, s := range sends[max(len(sends)-doubtsPerTransaction, 0):] {
 			if tx.Now()-lastAt <= windowMillis || s.logOffset >= committed {
-				t.add(s, tx.Now())
+				t.doubts.add(s, tx.Now())
 			}
 		}
 		tx.Commit(store.Committed, nil)
 	}
 }
 
-func (t *Tracker) add(s send, now int64) {
-	if t.age(now); t.doubts == nil {
-		t.doubts = map[Fingerprint]int64{}
+func (r *recall) add(s send, now int64) {
+	if r.age(now); r.newer == nil {
+		r.newer = map[Fingerprint]int64{}
 	}
-	t.doubts[s.fingerprint] = s.logOffset
+	r.newer[s.fingerprint] = s.logOffset
 }
 
-func (t *Tracker) age(now int64) {
-	if elapsed := now - t.doubtsSince; elapsed >= doubtMillis || len(t.doubts) >= maxDoubts {
-		if t.doubts, t.olderDoubts = nil, t.doubts; elapsed >= 2*doubtMillis {
-			t.olderDoubts = nil
+func (r *recall) find(f Fingerprint, now int64) int64 {
+	r.age(now)
+	return max(r.newer[f], r.older[f])
+}
+
+func (r *recall) age(now int64) {
+	if elapsed := now - r.since; elapsed >= doubtMillis || len(r.newer) >= maxDoubts {
+		if r.newer, r.older = nil, r.newer; elapsed >= 2*doubtMillis {
+			r.older = nil
 		}
-		t.doubtsSince = now
+		r.since = now
 	}
 }
 
@@ -171,7 +193,7 @@ func (t *Tracker) Start() error {
 			le := binary.LittleEndian
 			cleanUntil = int64(le.Uint64(row))
 			for sends := row[16:]; len(sends) >= 16 && tx.Now()-int64(le.Uint64(row[8:])) < doubtMillis; sends = sends[16:] {
-				t.add(send{Fingerprint(le.Uint64(sends)), int64(le.Uint64(sends[8:]))}, tx.Now())
+				t.doubts.add(send{Fingerprint(le.Uint64(sends)), int64(le.Uint64(sends[8:]))}, tx.Now())
 			}
 		}
 		_, next := tx.Offsets()
@@ -180,7 +202,7 @@ func (t *Tracker) Start() error {
 			err := t.store.ReadAt(at, func(m *message.Stored) {
 				newest = max(newest, m.StoreTime)
 				if more = newest-m.StoreTime <= windowMillis && tx.Now()-newest < 2*doubtMillis; more {
-					t.add(send{FingerprintOf(m.Queue.Topic, m.Properties.Get(message.UniqueID)), at}, tx.Now())
+					t.doubts.add(send{FingerprintOf(m.Queue.Topic, m.Properties.Get(message.UniqueID)), at}, tx.Now())
 				}
 			})
 			// Damage is reported to those who read the message. Here it costs at most a duplicate.
@@ -198,8 +220,8 @@ func (t *Tracker) Draining() {
 		return
 	}
 	defer tx.Commit(store.Committed, nil)
-	t.age(tx.Now())
-	for _, doubts := range []map[Fingerprint]int64{t.olderDoubts, t.doubts} {
+	t.doubts.age(tx.Now())
+	for _, doubts := range []map[Fingerprint]int64{t.doubts.older, t.doubts.newer} {
 		for f, logOffset := range doubts {
 			t.atStop = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(t.atStop, uint64(f)), uint64(logOffset))
 		}

@@ -57,11 +57,7 @@ func (s *Service) SendBack(f Failure) error {
 	if settings.RetryQueues == 0 { // the operator has turned retries off
 		return nil
 	}
-	for _, p := range [][2]string{{message.RetryTopic, source.Name}, {message.OriginID, f.OffsetID}} {
-		if m.Properties.Get(p[0]) == nil {
-			m.Properties = m.Properties.WithIfRoom(p[0], p[1])
-		}
-	}
+	noteOrigin(&m.Message, source, f.OffsetID)
 	name, config := message.DeadLetterPrefix+f.Group, topic.Plain(1)
 	if f.Level >= 0 && int(m.ReconsumeTimes) < limit(f.MaxTimes, settings) {
 		name, config = message.RetryPrefix+f.Group, topic.Plain(settings.RetryQueues)
@@ -71,17 +67,36 @@ func (s *Service) SendBack(f Failure) error {
 		}
 		s.Timers.PlanLevel(&m.Message, level)
 	}
-	m.ReconsumeTimes, m.Audience, m.Hops = m.ReconsumeTimes+1, nil, 0
-	return s.Store.UpdateWhenRoom(func(tx *store.Tx) (err error) {
-		t := s.Topics.Find(name)
-		if t == nil || tx.Dropped(t.ID) {
-			if t, err = s.Topics.EnsureIn(tx, name, config); err != nil {
-				return err
-			}
+	m.ReconsumeTimes++
+	return s.Store.UpdateWhenRoom(func(tx *store.Tx) error { return s.copyTo(tx, name, config, &m) })
+}
+
+// Bury stores a message that a group has popped so many times as a dead letter.
+func (s *Service) Bury(tx *store.Tx, group string, source *topic.Topic, m *message.Stored, attempts int) error {
+	noteOrigin(&m.Message, source, string(m.Properties.Get(message.UniqueID)))
+	m.ReconsumeTimes = int32(attempts)
+	return s.copyTo(tx, message.DeadLetterPrefix+group, topic.Plain(1), m)
+}
+
+func noteOrigin(m *message.Message, source *topic.Topic, id string) {
+	for _, p := range [][2]string{{message.RetryTopic, source.Name}, {message.OriginID, id}} {
+		if m.Properties.Get(p[0]) == nil {
+			m.Properties = m.Properties.WithIfRoom(p[0], p[1])
 		}
-		s.Timers.Deliver(tx, t, int(f.LogOffset%int64(max(min(t.ReadQueues, t.WriteQueues), 1))), &m.Message)
-		return nil
-	})
+	}
+}
+
+// copyTo delivers a copy to one of a group's own topics, creating that if need be.
+func (s *Service) copyTo(tx *store.Tx, name string, config topic.Config, m *message.Stored) (err error) {
+	t := s.Topics.Find(name)
+	if t == nil || tx.Dropped(t.ID) {
+		if t, err = s.Topics.EnsureIn(tx, name, config); err != nil {
+			return err
+		}
+	}
+	m.Audience, m.Hops = nil, 0
+	s.Timers.Deliver(tx, t, int(m.LogOffset%int64(max(min(t.ReadQueues, t.WriteQueues), 1))), &m.Message)
+	return nil
 }
 
 func limit(asked int, settings *group.Config) int {

@@ -3,6 +3,7 @@ package send
 import (
 	"bytes"
 
+	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
@@ -21,15 +22,19 @@ type plan struct {
 	stage       store.Stage
 	half        bool
 	transaction txn.Ask
+	priority    []byte // nil unless the message goes by it
+	liteTopic   string
 }
 
 // asks are what one message's properties ask of the broker.
 type asks struct {
-	uniqueID, replyTo []byte
-	noWait, half      bool
-	delayed           bool
-	delay             timer.Ask
-	leftoverReceipt   bool
+	uniqueID, replyTo   []byte
+	priority, liteTopic []byte
+	grouped             bool
+	noWait, half        bool
+	delayed             bool
+	delay               timer.Ask
+	leftoverReceipt     bool
 }
 
 func (a *asks) read(p message.Properties) {
@@ -44,6 +49,12 @@ func (a *asks) read(p message.Properties) {
 			a.half = is(value, "true")
 		case message.ReplyTo:
 			a.replyTo = value
+		case message.Priority:
+			a.priority = value
+		case message.LiteTopic:
+			a.liteTopic = value
+		case message.MessageGroup:
+			a.grouped = true
 		case message.Receipt:
 			a.leftoverReceipt = true
 		default:
@@ -73,9 +84,9 @@ func (s *Service) plan(r *Request, p *plan) error {
 			m.Properties = m.Properties.With(message.UniqueID, string(a.uniqueID))
 		}
 		if noWait = noWait && a.noWait; i == 0 {
-			p.uniqueID, p.retriable = a.uniqueID, hadID && r.Origin != nil && !sentBack
+			p.uniqueID, p.retriable = a.uniqueID, hadID && (r.Origin != nil || r.FreshIDs) && !sentBack
 		}
-		if sentBack || a.half || a.delayed || a.leftoverReceipt || a.replyTo != nil {
+		if sentBack || a.half || a.delayed || a.leftoverReceipt || a.replyTo != nil || a.priority != nil || a.liteTopic != nil {
 			if err := s.planRare(r, m, &a, sentBack, p); err != nil {
 				return err
 			}
@@ -114,6 +125,15 @@ func (s *Service) planRare(r *Request, m *message.Message, a *asks, sentBack boo
 	}
 	if (a.half || m.Due != 0) && len(r.Messages) > 1 {
 		return refusal.IllegalMessage.Errorf("a batch cannot have delayed or transactional messages; send those singly")
+	}
+	if plain := !a.half && m.Due == 0 && !sentBack; a.priority != nil && plain && !a.grouped {
+		p.priority = a.priority
+	} else if a.liteTopic != nil && plain {
+		if p.liteTopic = string(a.liteTopic); len(r.Messages) > 1 {
+			return refusal.IllegalMessage.Errorf("a batch cannot have messages of lite topics; send those singly")
+		} else if err := pop.CheckLiteName(p.liteTopic); err != nil {
+			return err
+		}
 	}
 	if p.half = a.half; a.half {
 		if err := checkSize(m); err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/repeat"
 	"github.com/apogee/apogee/internal/broker/retry"
@@ -28,6 +29,8 @@ type Request struct {
 	Sender member.Client
 	// Origin is the sender's recent sends, or nil if it will not hear the answer and so cannot retry.
 	Origin *repeat.Origin
+	// FreshIDs says that the sender makes a new id for each send, so any repeat is a retry.
+	FreshIDs bool
 
 	Topic    []byte
 	Queue    int // negative: any
@@ -75,7 +78,7 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 	if err := s.plan(r, &p); err != nil {
 		return err
 	}
-	t, err := s.destination(r)
+	t, err := s.destination(r, &p)
 	if err != nil {
 		return err
 	}
@@ -92,7 +95,9 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 			now := tx.Now()
 			tx.Commit(store.Committed, nil)
 			if s.repeats(r, &p, suspect, receipt) {
-				r.Origin.Sent(fingerprint, suspect, now)
+				if r.Origin != nil {
+					r.Origin.Sent(fingerprint, suspect, now)
+				}
 				waiter.Done(nil)
 				return nil
 			}
@@ -113,7 +118,12 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 			tx.Append(receipt.First.Queue, &r.Messages[i])
 		}
 	}
-	if p.retriable {
+	if p.liteTopic != "" && t.Type().Takes(topic.Lite) {
+		pop.ListLite(tx, p.liteTopic, receipt.First)
+	}
+	if p.retriable && r.Origin == nil {
+		s.Repeats.Remember(tx, fingerprint, receipt.First.LogOffset)
+	} else if p.retriable {
 		if r.Origin.Sent(fingerprint, receipt.First.LogOffset, tx.Now()); p.stage == store.Committed {
 			s.Repeats.Waiting(r.Origin, fingerprint, receipt.First.LogOffset, first.BornTime)
 		}
@@ -123,11 +133,21 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 }
 
 // destination returns the request's topic, and settles its queue.
-func (s *Service) destination(r *Request) (t *topic.Topic, err error) {
+func (s *Service) destination(r *Request, p *plan) (t *topic.Topic, err error) {
 	if t = s.Topics.Find(string(r.Topic)); t == nil || t.ID == 0 {
 		if t, err = s.Topics.CreateFrom(string(r.Topic), string(r.Template), r.TemplateQueues); err != nil {
 			return nil, err
 		}
+	}
+	if p.priority != nil && t.Type().Takes(topic.Priority) {
+		level, err := strconv.ParseUint(string(p.priority), 10, 31)
+		if err != nil {
+			return nil, refusal.IllegalMessage.Errorf("the priority is %.40q; it must be a whole number from 0", p.priority)
+		} else if r.Queue = min(int(level), max(t.WriteQueues-1, 0)); !t.HasPriorities() {
+			return t, s.Topics.Prioritise(t.Name)
+		}
+	} else if r.Queue < 0 && t.HasPriorities() {
+		r.Queue = 0
 	}
 	// A consumer may have borrowed the template's route for its retry topic.
 	if r.Queue < 0 || r.Queue >= t.Queues() && topic.IsRetry(t.Name) {

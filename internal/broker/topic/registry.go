@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/apogee/apogee/internal/broker/attribute"
 	"github.com/apogee/apogee/internal/guard"
@@ -156,11 +155,11 @@ func (r *Registry) AutoCreates() bool { return r.autoCreate }
 // CreateFrom creates a topic for a producer that borrowed the route of a template and expects
 // so many queues. It returns the topic, also if another got there first.
 func (r *Registry) CreateFrom(name, templateName string, queues int) (t *Topic, err error) {
-	if err := checkNewName(name); err != nil {
+	if err := CheckUsable(name); err != nil {
 		return nil, err
 	}
 	config := Plain(1)
-	if parent := r.Find(templateName); !IsRetry(name) && !strings.HasPrefix(name, message.DeadLetterPrefix) {
+	if parent := r.Find(templateName); !IsGroupsOwn(name) {
 		if parent == nil || parent.Perm&message.PermInherit == 0 {
 			return nil, Missing(name)
 		}
@@ -198,7 +197,7 @@ func (r *Registry) Put(name string, config Config, changes attribute.Changes, fo
 		if config.Attributes, err = changes.Apply(t.Attributes); err != nil {
 			return err
 		}
-		changed := &Topic{Name: name, ID: t.ID, Config: config}
+		changed := &Topic{Name: name, ID: t.ID, Prioritised: t.Prioritised, Config: config}
 		if t.ID != 0 && r.guard != nil && changed.check() == nil {
 			if err := r.guard(tx, Change{t, changed}, force); err != nil {
 				return err
@@ -232,7 +231,7 @@ func (r *Registry) Grow(name string, config Config, from, to int, also func(*sto
 
 // save writes t, and gives it an id if it is new.
 func (r *Registry) save(tx *store.Tx, t *Topic) error {
-	if err := checkNewName(t.Name); err != nil {
+	if err := CheckUsable(t.Name); err != nil {
 		return err
 	}
 	if err := t.check(); err != nil {

@@ -3,12 +3,10 @@ package topic
 import (
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/clock"
-	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -75,7 +73,7 @@ func (s *Siblings) note(r *Registry, c Change) {
 		maps.DeleteFunc(s.deleted, func(_ string, at int64) bool { return now-at > spreadTime })
 		s.swept = now
 	}
-	if c.Old != nil { // deleted, or an operator has taken it in hand
+	if c.Old != nil && (c.New == nil || c.New.AutoCreated == 0) { // deleted, or an operator has taken it in hand
 		delete(s.recent, c.Old.Name)
 		s.deleted[c.Old.Name] = now
 	}
@@ -83,7 +81,7 @@ func (s *Siblings) note(r *Registry, c Change) {
 	if t == nil || now-t.AutoCreated > spreadTime || t.AutoCreated <= s.deleted[t.Name] || s.recent[t.Name] != nil {
 		return
 	}
-	if _, system := r.system[t.Name]; system || IsRetry(t.Name) || strings.HasPrefix(t.Name, message.DeadLetterPrefix) {
+	if _, system := r.system[t.Name]; system || IsGroupsOwn(t.Name) {
 		return
 	}
 	s.recent[t.Name] = t

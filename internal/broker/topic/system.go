@@ -59,7 +59,8 @@ func (r *Registry) SystemNames() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(r.system)), reserved)
 }
 
-func checkNewName(name string) error {
+// CheckUsable refuses a name that no topic can have.
+func CheckUsable(name string) error {
 	if slices.Contains(reserved, name) || strings.HasPrefix(name, "rmq_sys_") {
 		return refusal.Forbidden.Errorf("the topic name %s is reserved; choose another", name)
 	}

@@ -27,6 +27,8 @@ type Topic struct {
 	ID   message.TopicID `json:"id"`
 	// AutoCreated is when a client's first use created it, or 0 once an operator has set it up.
 	AutoCreated int64 `json:"autoCreated,omitempty"`
+	// Prioritised says that it has been sent a message with a priority.
+	Prioritised bool `json:"prioritised,omitempty"`
 	Config
 }
 
@@ -66,14 +68,19 @@ func (t *Topic) Fold(index int, now int64) int {
 // IsRetry reports whether name is a group's retry topic.
 func IsRetry(name string) bool { return strings.HasPrefix(name, message.RetryPrefix) }
 
+// IsGroupsOwn reports whether name is a group's retry or dead-letter topic, which is made on first use.
+func IsGroupsOwn(name string) bool {
+	return IsRetry(name) || strings.HasPrefix(name, message.DeadLetterPrefix)
+}
+
 // attributeValues lists the attributes that a topic can have, with their values; nil is any.
 var attributeValues = map[string][]string{
-	"message.type":          {"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"},
-	"queue.type":            {"SimpleCQ", "BatchCQ"}, // clients cannot tell them apart
-	"cleanup.policy":        {"DELETE"},
-	timeAttribute:           nil,
-	sizeAttribute:           nil,
-	"lite.topic.expiration": nil,
+	typeAttribute:     {"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "PRIORITY", "LITE", "MIXED"},
+	"queue.type":      {"SimpleCQ", "BatchCQ"}, // clients cannot tell them apart
+	"cleanup.policy":  {"DELETE"},
+	timeAttribute:     nil,
+	sizeAttribute:     nil,
+	liteIdleAttribute: nil,
 }
 
 func (c *Config) check() error {

@@ -187,7 +187,7 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 	key := keyOf(d.LogOffset)
 	if tx.Get(store.Halves, key) == nil {
 		// The first decision stands only once it is on disk.
-		tx.Commit(store.Committed, store.WaiterFunc(func(err error) { waiter.Done(cmp.Or(err, errDecided)) }))
+		tx.Commit(store.Committed, store.WaiterFunc(func(err error) { waiter.Done(cmp.Or(err, ErrDecided)) }))
 		return nil
 	}
 	tx.Delete(store.Halves, key)
@@ -198,7 +198,8 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 	return nil
 }
 
-var errDecided = refusal.Settled.Errorf("the transaction has been decided already, and the first decision stands")
+// ErrDecided answers a decision that is not the first.
+var ErrDecided = refusal.Settled.Errorf("the transaction has been decided already, and the first decision stands")
 
 // makeCommitted turns a half message into the one to deliver. Any delay runs from now.
 func (s *Service) makeCommitted(m *message.Stored) {

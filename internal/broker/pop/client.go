@@ -1,0 +1,157 @@
+package pop
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Push consumers never renew a lease. It renews itself, in memory, while its client is heard from.
+const (
+	// clientLife outlasts the slowest SDK's heartbeat, which is every 30 s.
+	clientLife = int64(40 * time.Second / time.Millisecond)
+	maxRenewal = int64(3 * time.Hour / time.Millisecond)
+
+	// A lease made within doubtTime of a broken connection may never have reached its client, which
+	// would then keep it alive without knowing. Such a lease lasts for doubtfulLife.
+	doubtTime    = int64(3 * time.Second / time.Millisecond)
+	doubtfulLife = int64(time.Minute / time.Millisecond)
+	// leavingTime lets a client that has said goodbye finish what it is consuming.
+	leavingTime = int64(time.Second / time.Millisecond)
+
+	maxClients     = 1 << 18
+	keptAttempts   = 16
+	maxAttemptName = 128
+)
+
+type clientKey struct {
+	group string
+	owner uint32
+}
+
+type client struct {
+	seenAt   int64
+	attempts []attempt // the latest that got messages
+}
+
+type attempt struct {
+	name    string
+	handles []Handle
+}
+
+// clients is the consumers that have been heard from lately. Its lock is taken last.
+type clients struct {
+	mu    sync.Mutex
+	byKey map[clientKey]*client
+}
+
+func ownerOf(clientID string) uint32 { return max(uint32(xxhash.Sum64String(clientID)), 1) }
+
+// Seen says that a consumer is alive.
+func (s *Service) Seen(group, clientID string) {
+	if clientID != "" {
+		s.clients.see(clientKey{group, ownerOf(clientID)}, s.now())
+	}
+}
+
+func (cs *clients) see(key clientKey, now int64) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c := cs.byKey[key]; c != nil {
+		c.seenAt = now
+	} else if len(cs.byKey) < maxClients { // or its leases simply lapse
+		cs.byKey[key] = &client{seenAt: now}
+	}
+}
+
+func (cs *clients) sweep(now int64) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	maps.DeleteFunc(cs.byKey, func(_ clientKey, c *client) bool { return now-c.seenAt > clientLife })
+}
+
+// renewer returns what extends a lease that has lapsed, if its client lives.
+func (s *Service) renewer(group string, now int64) func(*entry) {
+	return func(e *entry) {
+		s.clients.mu.Lock()
+		defer s.clients.mu.Unlock()
+		if c := s.clients.byKey[clientKey{group, e.owner}]; c != nil && now < c.seenAt+clientLife && now-e.poppedAt < maxRenewal {
+			e.visibleAt = c.seenAt + clientLife
+		} else {
+			e.owner = 0
+		}
+	}
+}
+
+// Leave says that a consumer has stopped, so its messages need not wait for it.
+func (s *Service) Leave(group, clientID string) {
+	for _, sub := range s.disown(group, clientID, 0, leavingTime) {
+		if sub.lite {
+			s.dropLiteClients(sub, func(in *interest) bool { return in.client == clientID })
+		}
+	}
+}
+
+// Doubt says that a consumer's connection has broken.
+func (s *Service) Doubt(group, clientID string) {
+	s.disown(group, clientID, s.now()-doubtTime, doubtfulLife)
+}
+
+// disown has a client's leases that were made since a time end after so many milliseconds.
+// It returns the group's subscriptions.
+func (s *Service) disown(group, clientID string, since, after int64) (subs []*subscription) {
+	s.mu.RLock()
+	subs = slices.Collect(maps.Keys(s.byGroup[group]))
+	s.mu.RUnlock()
+	owner, now := ownerOf(clientID), s.now()
+	for _, sub := range subs {
+		sub.disown(owner, since, now+after)
+	}
+	return subs
+}
+
+func (sub *subscription) disown(owner uint32, since, until int64) {
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	for l := range sub.eachLane {
+		for e := range l.all {
+			if e.owner == owner && e.poppedAt >= since {
+				e.owner, e.visibleAt = 0, until
+				l.changed(e)
+			}
+		}
+	}
+}
+
+func (s *Service) noteAttempt(r *Request, leased []Leased) {
+	if r.Attempt == "" || len(r.Attempt) > maxAttemptName {
+		return
+	}
+	s.clients.mu.Lock()
+	defer s.clients.mu.Unlock()
+	if c := s.clients.byKey[clientKey{r.Group, ownerOf(r.Client)}]; c != nil {
+		c.attempts = append(slices.Delete(c.attempts, 0, max(len(c.attempts)-keptAttempts+1, 0)), attempt{r.Attempt, handlesOf(leased)})
+	}
+}
+
+// redo frees what an earlier request of the same name was given.
+func (s *Service) redo(r *Request) {
+	if r.Attempt == "" {
+		return
+	}
+	var lost []Handle
+	s.clients.mu.Lock()
+	if c := s.clients.byKey[clientKey{r.Group, ownerOf(r.Client)}]; c != nil {
+		if at := slices.IndexFunc(c.attempts, func(a attempt) bool { return a.name == r.Attempt }); at >= 0 {
+			lost = c.attempts[at].handles
+			c.attempts = slices.Delete(c.attempts, at, at+1)
+		}
+	}
+	s.clients.mu.Unlock()
+	if lost != nil {
+		s.Release(r.Group, lost)
+	}
+}

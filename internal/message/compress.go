@@ -1,0 +1,76 @@
+package message
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+)
+
+// MaxInflatedBytes bounds a compressed body once it is inflated.
+const MaxInflatedBytes = 64 << 20
+
+// The bits of a sys flag that say how a body is compressed. Old clients leave zlib unnamed.
+const (
+	compressedFlag = 1
+	codecMask      = 7 << 8
+	lz4Codec       = 1 << 8
+	zstdCodec      = 2 << 8
+	zlibCodec      = 3 << 8
+)
+
+// Inflate returns a body as its producer had it.
+func Inflate(body []byte, sysFlag int32) ([]byte, error) {
+	if sysFlag&compressedFlag == 0 {
+		return body, nil
+	}
+	switch source := bytes.NewReader(body); sysFlag & codecMask {
+	case lz4Codec:
+		return readAll(lz4.NewReader(source), nil)
+	case zstdCodec:
+		r, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxInflatedBytes))
+		if err == nil {
+			defer r.Close()
+		}
+		return readAll(r, err)
+	default:
+		return readAll(zlib.NewReader(source))
+	}
+}
+
+func readAll(r io.Reader, err error) (plain []byte, _ error) {
+	if err == nil {
+		plain, err = io.ReadAll(io.LimitReader(r, MaxInflatedBytes+1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the body is marked as compressed, and cannot be inflated: %w", err)
+	} else if len(plain) > MaxInflatedBytes {
+		return nil, fmt.Errorf("the body inflates to over %d bytes, which is the limit; split it", MaxInflatedBytes)
+	}
+	return plain, nil
+}
+
+// AsZlib returns a compressed body, and its sys flag, in the one form that every classic client
+// reads. RocketMQ 5's SDKs call both gzip and zlib "GZIP".
+func AsZlib(body []byte) (_ []byte, sysFlag int32, err error) {
+	const flag = compressedFlag | zlibCodec
+	r, err := gzip.NewReader(bytes.NewReader(body))
+	if errors.Is(err, gzip.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
+		_, err = Inflate(body, flag)
+		return body, flag, err
+	}
+	plain, err := readAll(r, err)
+	if err != nil {
+		return nil, 0, err
+	}
+	var out bytes.Buffer
+	w := zlib.NewWriter(&out)
+	_, err = w.Write(plain)
+	err = errors.Join(err, w.Close())
+	return out.Bytes(), flag, err
+}
