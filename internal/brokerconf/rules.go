@@ -38,7 +38,7 @@ func refuse(format string, args ...any) verdict {
 
 var (
 	noAccessControl = refuse("Apogee has no authentication or access control; limit who can reach it by other means, then remove the key")
-	noTLS           = refuse("Apogee has no TLS; use a private network or a tunnel, then remove the key")
+	noTLS           = refuse("Apogee has TLS on its gRPC port only; use a private network or a tunnel, then remove the key")
 	noLightQueues   = refuse("Apogee has no light message queues; keep those on a RocketMQ broker, and remove the key")
 	noTimerPause    = refuse("Apogee cannot hold delayed messages back, and delivers them when due; remove the key to accept that")
 	noDiscovery     = warn("Apogee registers only with the name servers that namesrvAddr lists; list them all")
@@ -160,7 +160,7 @@ func outside(least, most int64, v verdict) rule {
 
 func tlsMode(value string, s situation) verdict {
 	if strings.EqualFold(value, "permissive") {
-		return warn("Apogee has no TLS, so clients that use it cannot connect")
+		return warn("Apogee has TLS on its gRPC port only, so classic clients that use it cannot connect")
 	}
 	return unless(noTLS, "disabled")(value, s)
 }

@@ -35,6 +35,9 @@ func banner(c server.Config, at server.Addresses) string {
 	if len(c.Peers) > 0 {
 		row("peers", "%s", strings.Join(c.Peers, ","))
 	}
+	if c.Role != server.NameServer {
+		row("gRPC", "%s   <- give this address to RocketMQ 5's SDKs", at.GRPC)
+	}
 	row("health", "http://%s/healthz", at.HTTP)
 	if c.Role != server.NameServer {
 		row("data", "%s (flush %s)", c.DataDir, c.Flush)

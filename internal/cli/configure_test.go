@@ -203,7 +203,7 @@ func TestAJavaStoreIsRefusedUntouched(t *testing.T) {
 }
 
 func TestBannersShowOnlyWhatRuns(t *testing.T) {
-	at := server.Addresses{Namesrv: "N", Broker: "B", HTTP: "H"}
+	at := server.Addresses{Namesrv: "N", Broker: "B", GRPC: "G", HTTP: "H"}
 	for line, want := range map[string]string{
 		"namesrv": `Apogee is ready.
   name server  N   <- give this address to brokers and RocketMQ clients
@@ -212,6 +212,7 @@ func TestBannersShowOnlyWhatRuns(t *testing.T) {
 		aBroker: `Apogee is ready.
   name servers 127.0.0.1:9876   <- give these to RocketMQ clients
   broker       B (broker-a, ASYNC_MASTER, id 0)
+  gRPC         G   <- give this address to RocketMQ 5's SDKs
   health       http://H/healthz
   data         ./apogee-data (flush sync)
 `,
@@ -219,6 +220,7 @@ func TestBannersShowOnlyWhatRuns(t *testing.T) {
   name server  N   <- give this address to RocketMQ clients
   broker       B
   peers        127.0.0.1,127.0.0.2
+  gRPC         G   <- give this address to RocketMQ 5's SDKs
   health       http://H/healthz
   data         ./apogee-data (flush sync)
 `,

@@ -26,7 +26,9 @@ func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 		return
 	}
 	f.IntVar(&c.BrokerPort, "broker-port", c.BrokerPort, "broker's port; it also listens 2 below, for the VIP channel")
-	f.IntVar(&c.GRPCPort, "grpc-port", c.GRPCPort, "port on which gRPC clients are told that their protocol is not implemented")
+	f.IntVar(&c.GRPCPort, "grpc-port", c.GRPCPort, "port for RocketMQ 5's SDKs, with or without TLS")
+	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM file with the gRPC port's certificate (default: one that Apogee signs itself)")
+	f.StringVar(&c.TLSKey, "tls-key", "", "PEM file with that certificate's key")
 	f.StringVar(&c.Advertise, "advertise", "", "host or host:port at which clients reach the broker, for NAT and mapped ports")
 	f.StringVar(&c.DataDir, "data-dir", c.DataDir, "directory for the log and its indexes")
 	f.StringVar(&c.Flush, "flush", c.Flush, "sync: answer a send once it is on disk; async: once it is written, with the sync following at once")

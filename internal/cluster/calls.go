@@ -180,6 +180,11 @@ func (c *Copy) admitPeer(ctx context.Context, hello peer.Hello) (func(net.Conn) 
 			c.Connections.Adopt(conn, client, open)
 			return true
 		}, err
+	case peer.Calls:
+		return func(conn net.Conn) bool {
+			c.AdoptCalls(conn)
+			return true
+		}, nil
 	case peer.File:
 		s := c.store.Load()
 		if s == nil || hello.Bytes < 0 {

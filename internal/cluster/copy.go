@@ -65,6 +65,7 @@ type Network struct {
 	Pool        *remote.Pool
 	Announcer   *announce.Announcer
 	Connections *transport.Server
+	AdoptCalls  func(net.Conn) // serves another node's gRPC door
 }
 
 // A Post is what a tenure needs to know besides whether it leads.

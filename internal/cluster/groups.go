@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/growth"
+	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/wire"
@@ -76,18 +77,22 @@ func (g *Groups) Call(ctx context.Context, broker string, r remote.Request) (*wi
 func (g *Groups) Shares(ctx context.Context, topic string) (shares []growth.Share, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	queues, answered := map[string]int{}, false
+	queues, answered := map[string]growth.Share{}, false
 	for _, answer := range remote.AskAll[wire.Route](ctx, g.Pool, g.NameServers, remote.Request{Code: wire.GetRoute, Fields: []string{"topic", topic}}) {
 		answered, err = answered || answer.Err == nil || remote.Refused(answer.Err, wire.TopicNotExist), cmp.Or(answer.Err, err)
 		for _, q := range answer.Value.Queues {
-			queues[q.BrokerName] = max(queues[q.BrokerName], q.WriteQueues)
+			if q.Perm&message.PermRead == 0 {
+				q.ReadQueues = 0
+			}
+			known := queues[q.BrokerName]
+			queues[q.BrokerName] = growth.Share{Broker: q.BrokerName, Queues: max(known.Queues, q.WriteQueues), Readable: max(known.Readable, q.ReadQueues)}
 		}
 	}
 	if !answered {
 		return nil, fmt.Errorf("no name server answers; check their addresses: %w", err)
 	}
 	for _, broker := range slices.Sorted(maps.Keys(queues)) {
-		shares = append(shares, growth.Share{Broker: broker, Queues: queues[broker]})
+		shares = append(shares, queues[broker])
 	}
 	return shares, nil
 }

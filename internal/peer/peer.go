@@ -42,6 +42,7 @@ const (
 	Raft   Purpose = "raft"
 	Tunnel Purpose = "tunnel"
 	File   Purpose = "file"
+	Calls  Purpose = "calls" // of gRPC clients, passed on
 )
 
 // A Hello opens a connection.

@@ -12,6 +12,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/repeat"
@@ -22,6 +23,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/cluster"
+	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
 	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/namesrv"
@@ -34,6 +36,7 @@ type site struct {
 	*resolved
 	name       string
 	advertised netip.AddrPort
+	storeHost  string // as gRPC clients are told
 	log        *slog.Logger
 
 	routes    routes
@@ -51,8 +54,9 @@ type routes interface {
 
 // A broker is the features of one tenure. It implements [cluster.Broker].
 type broker struct {
-	door  *remoting.Door
-	stops []func() // in the order of their starts
+	door   *remoting.Door
+	leader *grpcdoor.Leader
+	stops  []func() // in the order of their starts
 }
 
 func (b *broker) Door() *remoting.Door { return b.door }
@@ -126,12 +130,21 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets,
 		Growth: growths, Filters: filters, Clock: c.Clock,
 	}
-	s.OnArrival(pulls.Wake)
+	pops := &pop.Service{
+		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Growth: growths, Retries: retries,
+		Filters: filters, Levels: r.levels, Clock: c.Clock, Log: c.log,
+	}
+	pops.Open()
+	b.onStop(pops.Close)
+	s.OnArrival(func(queues []message.QueueID) {
+		pulls.Wake(queues)
+		pops.Wake(queues)
+	})
 	retainer.Topics, retainer.Offsets, retainer.Queries = topics, offsets, queries
 
 	starts := []func() error{s.Start, members.Start}
 	if s.Leads() {
-		starts = append(starts, repeats.Start, topics.CreateSystemTopics, offsets.Start, growths.Start, locks.Start)
+		starts = append(starts, repeats.Start, topics.CreateSystemTopics, pops.Start, offsets.Start, growths.Start, locks.Start)
 	}
 	for _, start := range starts {
 		if err := start(); err != nil {
@@ -149,7 +162,7 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 
 	b.door = &remoting.Door{
 		Cluster: c.Cluster, BrokerName: c.name, Advertised: c.advertised, MaxHeldPullBytes: r.limits.heldPullBytes,
-		Copies: s.Copies, Slave: post.Slave, Published: c.published, Growth: growths,
+		Copies: s.Copies, Slave: post.Slave, Published: c.published, Growth: growths, Pops: pops,
 		Topics: topics, Groups: groups, Members: members, Offsets: offsets, Filters: filters, Pulls: pulls, Queries: queries,
 		Locks: locks, Timers: timers, Retries: retries, Repeats: repeats, Transactions: transactions,
 		Sends: &send.Service{
@@ -157,9 +170,16 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 			Repeats: repeats, Queries: queries, IDs: message.NewUniqueIDs(), Clock: c.Clock, Stage: r.stage,
 		},
 		Admin: &admin.Service{
-			Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls,
+			Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls, Pops: pops,
 			Growth: growths, Timers: timers, Transactions: transactions,
 		},
+	}
+	ended := make(chan struct{})
+	b.onStop(func() { close(ended) })
+	b.leader = &grpcdoor.Leader{
+		BrokerName: c.name, StoreHost: c.storeHost, Ended: ended, Copies: s.Copies, Clock: c.Clock, Levels: r.levels,
+		Topics: topics, Groups: groups, Members: members, Filters: filters, Sends: b.door.Sends, Pops: pops,
+		Queries: queries, Timers: timers, Transactions: transactions,
 	}
 	return b, nil
 }

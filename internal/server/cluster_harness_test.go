@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/netip"
 	"slices"
@@ -30,6 +31,7 @@ type world struct {
 	outside  *memnet.Process // where clients and operators are
 	pool     *remote.Pool
 	machines []*machine
+	leaving  []io.Closer
 }
 
 // A machine is at 10.0.0.N, with the usual ports.
@@ -51,6 +53,9 @@ func inWorld(t *testing.T, story func(w *world)) {
 		defer func() {
 			w.network.Heal()
 			w.pool.Close()
+			for _, c := range w.leaving {
+				_ = c.Close()
+			}
 			w.outside.Kill()
 			for _, m := range w.machines {
 				m.kill()

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -52,6 +53,9 @@ type Config struct {
 	DelayLevels                                 string
 	Cluster, BrokerName                         string
 
+	// The gRPC port's certificate and key, as PEM files. Without them it signs its own.
+	TLSCert, TLSKey string
+
 	// Peers are the voters, this one among them, as host or host:port. The port is a node's name
 	// server's for Serve, and its broker's for Broker.
 	Peers     []string
@@ -97,6 +101,7 @@ type resolved struct {
 	maxDisk        int64
 	levels         timer.Levels
 	limits         limits
+	certificate    *tls.Certificate
 	listenIP       netip.Addr
 	advertisedHost string // empty: each connection's own IP
 	advertisedIP   netip.Addr
@@ -127,6 +132,12 @@ func (c *Config) resolve() (r resolved, err error) {
 	}
 	if r.limits, err = limitsFor(c.MemoryBytes, c.OpenFiles); err != nil {
 		return r, err
+	}
+	if c.TLSCert != "" || c.TLSKey != "" {
+		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if r.certificate = &pair; err != nil {
+			return r, fmt.Errorf("--tls-cert and --tls-key must name a certificate and its key, as PEM files: %w", err)
+		}
 	}
 	if c.DataDir == "" {
 		return r, fmt.Errorf("--data-dir is empty; name a directory, such as %s", DefaultConfig().DataDir)

@@ -10,6 +10,7 @@ import (
 	"github.com/apogee/apogee/internal/announce"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/cluster"
+	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/store"
@@ -31,6 +32,11 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 	dial := c.dialer(r)
 	pool := remote.NewPool(dial)
 	s.onStop(pool.Close)
+	groups := &directory{cluster: c.Cluster, copies: map[string]*cluster.Copy{}, dial: dial}
+	s.edge = grpcdoor.NewEdge(grpcdoor.Options{
+		Cluster: c.Cluster, Directory: groups, Certificate: r.certificate,
+		MaxConnections: r.limits.grpcConnections, MaxSendBytes: r.limits.transport.FrameBytes, Log: c.Log,
+	})
 	var siblings *topic.Siblings
 	if n > 1 {
 		siblings = topic.NewSiblings(c.Clock)
@@ -43,7 +49,8 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 		}
 		site := &site{
 			Config: c, resolved: r, name: seat.name, advertised: netip.AddrPortFrom(r.advertisedIP, port),
-			log: c.Log, published: func() {}, siblings: siblings,
+			storeHost: netip.AddrPortFrom(cmp.Or(r.advertisedIP, r.listenIP), port).String(),
+			log:       c.Log, published: func() {}, siblings: siblings,
 		}
 		if network := seat.network; network == nil {
 			site.routes = s.registry.Attach(namesrv.Broker{Cluster: c.Cluster, Name: seat.name, Address: fmt.Sprintf("%s:%d", r.advertisedHost, port)})
@@ -54,7 +61,8 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 			network.SlaveRead, network.Listener, network.Dial, network.Pool, network.Connections = c.SlaveRead, l.peer, dial, pool, s.connections
 			network.Announcer = announce.New(announce.Options{Cluster: c.Cluster, Name: seat.name, Address: network.Self.Address, Dial: dial, Log: site.log})
 			s.announcers = append(s.announcers, network.Announcer)
-			site.routes, site.others = network.Announcer, &cluster.Groups{Pool: pool, NameServers: network.NameServers}
+			groups.others, network.AdoptCalls = &cluster.Groups{Pool: pool, NameServers: network.NameServers}, s.edge.Adopt
+			site.routes, site.others = network.Announcer, groups.others
 			site.published = func() {
 				ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)
 				defer cancel()
@@ -69,7 +77,7 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 		if err != nil {
 			return err
 		}
-		s.copies = append(s.copies, started)
+		s.copies, groups.own, groups.copies[seat.name] = append(s.copies, started), append(groups.own, seat.name), started
 		s.connections.Accept(l.broker, started.Open)
 		s.connections.Accept(l.vip, started.Open)
 	}

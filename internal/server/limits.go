@@ -16,7 +16,8 @@ const (
 	reservedFiles = 2048
 	minOpenFiles  = 256
 
-	maxHTTPConnections = 256 // on each port
+	maxGRPCConnections = 50_000
+	maxHTTPConnections = 256
 	maxHTTPHeaderBytes = 32 << 10
 
 	// connectionBytes is the memory allowed for each connection.
@@ -29,6 +30,7 @@ const (
 type limits struct {
 	transport                  transport.Limits
 	httpConnections            int64
+	grpcConnections            int
 	heldPullBytes, memberBytes int64
 }
 
@@ -39,7 +41,10 @@ func limitsFor(memory, files int64) (limits, error) {
 		return limits{}, fmt.Errorf("the process may open %d files and needs %d; raise the limit with ulimit -n", files, minOpenFiles)
 	}
 	web, full := min(files/32, maxHTTPConnections), transport.DefaultLimits
-	sockets := files - min(files/2, reservedFiles) - 2*web
+	sockets := files - min(files/2, reservedFiles) - web
+	// The gRPC port has a quarter of them. Its buffers make a connection cost more.
+	grpc := min(sockets/4, maxGRPCConnections, memory/(4*connectionBytes))
+	sockets -= grpc
 	return limits{
 		transport: transport.Limits{
 			Connections: int(min(int64(full.Connections), sockets, memory/connectionBytes)),
@@ -47,6 +52,7 @@ func limitsFor(memory, files int64) (limits, error) {
 			HeldBytes:   min(full.HeldBytes, memory/8),
 		},
 		httpConnections: web,
+		grpcConnections: int(grpc),
 		heldPullBytes:   min(maxHeldPullBytes, memory/8),
 		memberBytes:     min(maxMemberBytes, memory/8),
 	}, nil

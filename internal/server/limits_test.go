@@ -24,16 +24,20 @@ var longFilter = strings.Repeat("t", 60<<10)
 
 func TestConnectionsLeaveTheLogItsFiles(t *testing.T) {
 	b := start(t, func(c *server.Config) { c.OpenFiles = 256 })
-	for range 112 {
+	for range 90 {
 		b.dial().settle()
 	}
-	b.dial().send("orders", 0, "x").Want(notNow, "limit of 112 connections")
+	b.dial().send("orders", 0, "x").Want(notNow, "limit of 90 connections")
 	b.route("orders").Want(notNow, "ulimit -n")
 	b.clients[0].send("orders", 0, "x").OK()
 	for range 8 {
 		wiretest.Dial(t, b.HTTP)
 	}
 	wiretest.Dial(t, b.HTTP).AwaitClose()
+	for range 30 {
+		wiretest.Dial(t, b.GRPC)
+	}
+	wiretest.Dial(t, b.GRPC).AwaitClose()
 
 	config := testConfig(t)
 	config.OpenFiles = 64

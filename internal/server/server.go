@@ -39,6 +39,7 @@ type Server struct {
 
 	registry    *namesrv.Registry
 	connections *transport.Server
+	edge        *grpcdoor.Edge // nil for a name server
 	copies      []*cluster.Copy
 	announcers  []*announce.Announcer
 
@@ -82,9 +83,6 @@ func start(c Config) (_ *Server, err error) {
 		}
 	}()
 	s.serveHTTP(l.http, httpdoor.Handler(s.Ready), r.limits.httpConnections, c.Log)
-	if l.grpc != nil {
-		s.serveHTTP(l.grpc, grpcdoor.Handler(), r.limits.httpConnections, c.Log)
-	}
 	if l.namesrv != nil {
 		s.registry = namesrv.New(c.Clock, c.Log)
 		s.onStop(s.registry.Close)
@@ -94,6 +92,9 @@ func start(c Config) (_ *Server, err error) {
 	}
 	if err := s.startGroups(&c, &r, seats, l.groups); err != nil {
 		return nil, err
+	}
+	if l.grpc != nil {
+		s.edge.Serve(l.grpc)
 	}
 	if l.namesrv != nil {
 		s.connections.Accept(l.namesrv, nameserver.New(s.registry).Open)
@@ -112,12 +113,10 @@ func (s *Server) onStop(stop func()) { s.stops = append(s.stops, stop) }
 
 func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConnections int64, log *slog.Logger) {
 	server := &http.Server{
-		Handler: handler, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout, Protocols: new(http.Protocols),
+		Handler: handler, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout,
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		MaxHeaderBytes: maxHTTPHeaderBytes, ConnState: closeBeyond(maxConnections),
 	}
-	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetUnencryptedHTTP2(true)
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
@@ -157,7 +156,12 @@ func (s *Server) Halt() (err error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
+	var doors sync.WaitGroup
+	if s.edge != nil {
+		doors.Go(func() { s.edge.Shutdown(ctx) })
+	}
 	s.connections.Shutdown(ctx)
+	doors.Wait()
 	for _, c := range s.copies {
 		err = errors.Join(err, c.Close())
 	}

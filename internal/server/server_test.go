@@ -35,6 +35,7 @@ func TestAStartThatCannotWorkSaysWhyAndWhatToDo(t *testing.T) {
 		{func(c *server.Config) { c.FS, c.DataDir = vfs.Default, dir }, "locked by another", "--data-dir"},
 		{func(c *server.Config) { c.FS, c.DataDir = vfs.Default, filepath.Join(file, "data") }, "cannot write", "--data-dir"},
 		{func(c *server.Config) { c.Host = "0.0.0.0" }, "anyone who can reach it", "--insecure"},
+		{func(c *server.Config) { c.TLSCert = file }, "--tls-key", "PEM"},
 		{func(c *server.Config) { c.Flush = "never" }, `"never"`, "sync or async"},
 		{func(c *server.Config) { c.Advertise = "0.0.0.0" }, "no client can connect", "host:port"},
 		{func(c *server.Config) { c.Advertise = "127.0.0.1:x" }, "not a port", "host:port"},
@@ -58,8 +59,7 @@ func TestThePortsAnswer(t *testing.T) {
 		_ = response.Body.Close()
 		return response
 	}
-	want(t, "/healthz", get("http://"+b.HTTP+"/healthz").StatusCode, http.StatusOK)               //nolint:bodyclose // get closes it
-	want(t, "the gRPC status", get("http://"+b.GRPC+"/any/Call").Header.Get("Grpc-Status"), "12") //nolint:bodyclose // likewise
+	want(t, "/healthz", get("http://"+b.HTTP+"/healthz").StatusCode, http.StatusOK) //nolint:bodyclose // get closes it
 
 	vip := &client{wiretest.Dial(t, fmt.Sprint("127.0.0.1:", portOf(b.Broker)-2)), t}
 	want(t, "the host in an id from the VIP port", vip.send("orders", 0, "x").OK().Fields["msgId"][:16], fmt.Sprintf("7F000001%08X", portOf(b.Broker)))

@@ -71,3 +71,54 @@ const (
 	Commit   = 8
 	Rollback = 12
 )
+
+// PopFromLast is the initMode of a pop whose group, if new, starts at the end.
+const PopFromLast = 1
+
+// How a classic client is to read a topic.
+const (
+	PullMode = "PULL"
+	PopMode  = "POP"
+)
+
+// A RequestMode sets that.
+type RequestMode struct {
+	Topic string `json:"topic"`
+	Group string `json:"consumerGroup"`
+	Mode  string `json:"mode"`
+}
+
+// An AssignmentQuery asks which queues a client is to read.
+type AssignmentQuery struct {
+	Topic    string `json:"topic"`
+	Group    string `json:"consumerGroup"`
+	ClientID string `json:"clientId"`
+	Strategy string `json:"strategyName"`
+	Model    string `json:"messageModel"`
+}
+
+// Assignments answer that.
+type Assignments struct {
+	All []Assignment `json:"messageQueueAssignments"`
+}
+
+// An Assignment is one queue, or with the id -1 all of a broker's.
+type Assignment struct {
+	Queue Queue  `json:"messageQueue"`
+	Mode  string `json:"mode"`
+}
+
+// BatchAcks acknowledge many popped messages.
+type BatchAcks struct {
+	Acks []BatchAck `json:"acks"`
+}
+
+// A BatchAck has a bit for each offset from Start on, the lowest first.
+type BatchAck struct {
+	Group    string `json:"c"`
+	Topic    string `json:"t"`
+	Queue    int    `json:"q"`
+	Start    int64  `json:"so"`
+	PoppedAt int64  `json:"pt"`
+	Bits     []byte `json:"b"`
+}

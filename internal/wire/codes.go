@@ -49,6 +49,12 @@ const (
 	GetGroupConfig       Code = 352
 	LitePullMessage      Code = 361
 	RecallMessage        Code = 370
+	QueryAssignment      Code = 400
+	SetRequestMode       Code = 401
+	PopMessage           Code = 200050
+	AckMessage           Code = 200051
+	ChangeInvisibleTime  Code = 200053
+	BatchAckMessage      Code = 200151
 )
 
 // Apogee's own requests to a broker, from other brokers and from its command line.
@@ -107,6 +113,9 @@ const (
 	GroupNotExist        Code = 26
 	InvalidParameter     Code = 29
 	ConsumerNotOnline    Code = 206
+	NoMessage            Code = 208
+	PollingFull          Code = 209
+	PollingTimeout       Code = 210
 	IllegalOperation     Code = 604
 )
 
@@ -124,6 +133,10 @@ var refusalCodes = [...]Code{
 	refusal.NotOnline:       ConsumerNotOnline,
 	refusal.NotFound:        QueryNotFound,
 	refusal.Settled:         IllegalOperation,
+	refusal.StaleHandle:     NoMessage,
+	refusal.WrongType:       MessageIllegal,
+	refusal.Crowded:         PollingFull,
+	refusal.OverQuota:       NoPermission,
 }
 
 // CodeOf returns the response code that tells a client about err.

@@ -1,14 +1,251 @@
-// Package grpc holds the port of RocketMQ 5's gRPC clients. Apogee does not implement their
-// protocol, and this door tells them so.
+// Package grpc is the door for RocketMQ 5's SDKs. It has two halves. The [Edge] takes a client's
+// calls on any node, checks them, and decides which broker groups they concern. A [Leader] carries
+// them out in one group, on this node or, through forward.go, on another.
+//
+// Routes show clients one broker, at the address that they dialled. So one address is enough for
+// a whole cluster, and nothing that they hold changes in a failover.
 package grpc
 
-import "net/http"
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
 
-// Handler answers every call with the status UNIMPLEMENTED.
-func Handler() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/grpc")
-		w.Header().Set("Grpc-Status", "12")
-		w.Header().Set("Grpc-Message", "Apogee does not implement the gRPC protocol; use a remoting client with the name server's port")
+	"golang.org/x/sync/semaphore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/door/grpc/pb"
+	"github.com/apogee/apogee/internal/guard"
+	"github.com/apogee/apogee/internal/message"
+)
+
+// Service is the name under which SDKs call.
+const Service = "apache.rocketmq.v2.MessagingService"
+
+const (
+	// A request may be larger than a message, so that its sender is told what is wrong.
+	maxRequestBytes = 4 * message.MaxBodyBytes
+	maxStreams      = 4096 // on one connection
+	maxHeaderBytes  = 32 << 10
+	// Fixed windows spare the pings with which gRPC would size them.
+	streamWindow, connectionWindow = 1 << 20, 8 << 20
+	// Workers keep their stacks, which a goroutine for each call would have to grow anew.
+	workers = 256
+
+	handshakeTimeout = 10 * time.Second
+	idleTimeout      = 120 * time.Second
+	pingInterval     = 30 * time.Second
+)
+
+// Options are what an edge needs.
+type Options struct {
+	Cluster   string
+	Directory Directory
+	// Certificate is nil for one that the edge makes and signs itself.
+	Certificate    *tls.Certificate
+	MaxConnections int
+	MaxSendBytes   int64 // of the messages that wait to be stored
+	Log            *slog.Logger
+}
+
+// An Edge serves the gRPC port of one node. Shut it down after use.
+type Edge struct {
+	Options
+	public, inner *grpc.Server
+	adopted       *handedConns
+	sendBytes     *semaphore.Weighted
+
+	closing context.Context
+	close   context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	links   map[linkKey]*grpc.ClientConn
+	outages map[string]outage
+	views   map[string]*view
+	clients map[string]*client
+	turn    int
+}
+
+// NewEdge returns an edge that serves nothing yet.
+func NewEdge(o Options) *Edge {
+	e := &Edge{
+		Options: o, sendBytes: semaphore.NewWeighted(max(o.MaxSendBytes, maxRequestBytes)),
+		adopted: &handedConns{conns: make(chan net.Conn), closed: make(chan struct{})},
+		links:   map[linkKey]*grpc.ClientConn{}, outages: map[string]outage{}, views: map[string]*view{}, clients: map[string]*client{},
+	}
+	e.closing, e.close = context.WithCancel(context.Background())
+	return e
+}
+
+func serverOptions(more ...grpc.ServerOption) []grpc.ServerOption {
+	return append(more,
+		grpc.NumStreamWorkers(workers), grpc.WaitForHandlers(true), grpc.ConnectionTimeout(handshakeTimeout),
+		grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: pingInterval}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+	)
+}
+
+// Serve serves clients in the background. The server is made when the first one comes, so that a
+// broker which has none pays nothing for it.
+func (e *Edge) Serve(listener net.Listener) {
+	e.serveLazily(&limited{listener, make(chan struct{}, e.MaxConnections)}, &e.public, &publicService, serverOptions(
+		grpc.Creds(newEitherWay(e.Certificate)), grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.MaxConcurrentStreams(maxStreams), grpc.MaxHeaderListSize(maxHeaderBytes),
+	))
+	e.serveLazily(e.adopted, &e.inner, &innerService, serverOptions(grpc.MaxRecvMsgSize(maxForwardedBytes)))
+}
+
+func (e *Edge) serveLazily(listener net.Listener, server **grpc.Server, service *grpc.ServiceDesc, options []grpc.ServerOption) {
+	context.AfterFunc(e.closing, func() { _ = listener.Close() })
+	e.running.Go(func() {
+		first, err := acceptFirst(listener)
+		if err != nil {
+			return
+		}
+		e.mu.Lock()
+		if e.closing.Err() != nil {
+			e.mu.Unlock()
+			_ = first.Close()
+			return
+		}
+		*server = grpc.NewServer(options...)
+		(*server).RegisterService(service, e)
+		e.mu.Unlock()
+		if err := (*server).Serve(&resumed{listener, first}); err != nil && e.closing.Err() == nil {
+			e.Log.Error("no longer serving gRPC", "address", listener.Addr(), "error", err)
+		}
 	})
+}
+
+// Shutdown ends waits and streams, and answers the calls that have been taken, until ctx ends.
+func (e *Edge) Shutdown(ctx context.Context) {
+	e.close()
+	e.mu.Lock()
+	servers := []*grpc.Server{e.public, e.inner}
+	e.mu.Unlock()
+	for _, server := range servers {
+		if server != nil {
+			stop := context.AfterFunc(ctx, server.Stop)
+			server.GracefulStop()
+			stop()
+		}
+	}
+	e.mu.Lock()
+	for _, link := range e.links {
+		_ = link.Close()
+	}
+	e.links = nil
+	e.mu.Unlock()
+	e.running.Wait()
+}
+
+// A caller is who makes a call.
+type caller struct {
+	id      string
+	address netip.AddrPort
+}
+
+// Headers. The last two pass only between nodes.
+const (
+	clientIDHeader = "x-mq-client-id"
+	languageHeader = "x-mq-language"
+	versionHeader  = "x-mq-client-version"
+	groupHeader    = "apogee-group-bin"
+	addressHeader  = "apogee-client-address"
+)
+
+func header(ctx context.Context, name string) string {
+	if values := metadata.ValueFromIncomingContext(ctx, name); len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+func callerOf(ctx context.Context) (c caller, err error) {
+	if c.id = header(ctx, clientIDHeader); isBlank(c.id) || member.CheckID(c.id) != nil {
+		return c, fail(pb.Code_CLIENT_ID_REQUIRED, "the header %s must name the client, in up to 1,024 bytes", clientIDHeader)
+	}
+	if p, ok := peer.FromContext(ctx); ok {
+		tcp, _ := p.Addr.(*net.TCPAddr)
+		c.address = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap().WithZone(""), tcp.AddrPort().Port())
+	}
+	return c, nil
+}
+
+// contain, when deferred, makes a panic the call's error.
+func (e *Edge) contain(err *error) {
+	if cause := recover(); cause != nil {
+		e.Log.Error("a gRPC call failed", "error", guard.Survive(cause))
+		*err = status.Error(codes.Internal, "the broker failed on this call, which may or may not have taken effect")
+	}
+}
+
+// unary describes a call. One that fails is answered with what refuse makes of the reason.
+func unary[Request, Response any](name string, serve func(*Edge, context.Context, caller, *Request) (*Response, error),
+	refuse func(*Request, *pb.Status) *Response,
+) grpc.MethodDesc {
+	return grpc.MethodDesc{MethodName: name, Handler: func(server any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (_ any, err error) {
+		e, _ := server.(*Edge)
+		defer e.contain(&err)
+		request := new(Request)
+		if err := decode(request); err != nil {
+			return nil, err
+		}
+		var response *Response
+		c, err := callerOf(ctx)
+		if err == nil {
+			response, err = serve(e, ctx, c, request)
+		}
+		if err != nil {
+			response = refuse(request, e.statusOf(err))
+		}
+		return response, nil
+	}}
+}
+
+func stream(name string, fromClient bool, serve func(*Edge, grpc.ServerStream) error) grpc.StreamDesc {
+	return grpc.StreamDesc{StreamName: name, ServerStreams: true, ClientStreams: fromClient, Handler: func(server any, s grpc.ServerStream) (err error) {
+		e, _ := server.(*Edge)
+		defer e.contain(&err)
+		return serve(e, s)
+	}}
+}
+
+func outcome[Request any](_ *Request, s *pb.Status) *pb.Outcome { return &pb.Outcome{Status: s} }
+
+var publicService = grpc.ServiceDesc{
+	ServiceName: Service, HandlerType: (*any)(nil),
+	Methods: []grpc.MethodDesc{
+		unary("QueryRoute", (*Edge).route, func(_ *pb.QueryRouteRequest, s *pb.Status) *pb.QueryRouteResponse {
+			return &pb.QueryRouteResponse{Status: s}
+		}),
+		unary("QueryAssignment", (*Edge).assignment, func(_ *pb.QueryAssignmentRequest, s *pb.Status) *pb.QueryAssignmentResponse {
+			return &pb.QueryAssignmentResponse{Status: s}
+		}),
+		unary("Heartbeat", (*Edge).heartbeat, outcome),
+		unary("NotifyClientTermination", (*Edge).goodbye, outcome),
+		unary("SendMessage", (*Edge).send, refuseSend),
+		unary("EndTransaction", (*Edge).endTransaction, outcome),
+		unary("RecallMessage", (*Edge).recall, func(_ *pb.RecallRequest, s *pb.Status) *pb.RecallResponse { return &pb.RecallResponse{Status: s} }),
+		unary("AckMessage", (*Edge).ack, refuseAck),
+		// Simple consumers take the answer's handle for the message's, even after a failure.
+		unary("ChangeInvisibleDuration", (*Edge).change, func(r *pb.ChangeRequest, s *pb.Status) *pb.ChangeResponse {
+			return &pb.ChangeResponse{Status: s, ReceiptHandle: r.GetReceiptHandle()}
+		}),
+		unary("ForwardMessageToDeadLetterQueue", (*Edge).deadLetter, outcome),
+		unary("SyncLiteSubscription", (*Edge).syncLite, outcome),
+	},
+	Streams: []grpc.StreamDesc{stream("Telemetry", true, (*Edge).telemetry), stream("ReceiveMessage", false, (*Edge).receive)},
 }

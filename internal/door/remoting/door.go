@@ -4,6 +4,7 @@ package remoting
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/repeat"
@@ -46,6 +48,7 @@ type Door struct {
 	Offsets      *offset.Book
 	Filters      *filter.Compiler
 	Sends        *send.Service
+	Pops         *pop.Service
 	Pulls        *pull.Service
 	Queries      *query.Service
 	Admin        *admin.Service
@@ -88,6 +91,13 @@ var handlers = map[wire.Code]handler{
 	wire.SendMessageBack:      leading(background((*session).sendBack)),
 	wire.ResetOffsets:         background((*session).resetOffsets),
 	wire.QueryConsumerOffset:  background((*session).queryOffset),
+
+	wire.PopMessage:          (*session).pop,
+	wire.AckMessage:          (*session).ack,
+	wire.BatchAckMessage:     (*session).batchAck,
+	wire.ChangeInvisibleTime: (*session).changeInvisible,
+	wire.QueryAssignment:     background((*session).assignment),
+	wire.SetRequestMode:      background((*session).setRequestMode),
 
 	wire.Heartbeat:         (*session).heartbeat,
 	wire.UnregisterClient:  (*session).unregister,
@@ -134,7 +144,10 @@ type session struct {
 	remote    netip.AddrPort
 	storeHost netip.AddrPort
 	extra     message.Properties // what every delivered message says about this broker
-	slots     chan struct{}      // of maxBackground
+	alive     context.Context    // until it is closed
+	end       context.CancelFunc
+	hurry     chan struct{} // closed when it is finishing
+	slots     chan struct{} // of maxBackground
 
 	messages []message.Message // reused by each send
 	origin   repeat.Origin
@@ -170,7 +183,8 @@ func (d *Door) Open(conn *transport.Conn) Session {
 		slots:     make(chan struct{}, maxBackground),
 		held:      map[*pull.Pull]struct{}{},
 	}
-	s.idle.L = &s.mu
+	s.idle.L, s.hurry = &s.mu, make(chan struct{})
+	s.alive, s.end = context.WithCancel(context.Background())
 	return s
 }
 
@@ -189,6 +203,7 @@ func (s *session) Serve(request *wire.Command) {
 }
 
 func (s *session) Close() {
+	s.end()
 	s.Repeats.Closed(&s.origin)
 	s.Members.Disconnect(s)
 	s.cancelHeldPulls()
@@ -221,11 +236,24 @@ func (s *session) later(request wire.Header, size int, finish func() error) {
 }
 
 func (s *session) laterLocked(request wire.Header, size int, finish func() error) {
+	s.start(request, size, func() error {
+		s.slots <- struct{}{}
+		defer func() { <-s.slots }()
+		return finish()
+	})
+}
+
+// meanwhile is later for a request that mostly waits, and so takes no slot.
+func (s *session) meanwhile(request wire.Header, size int, finish func() error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.start(request, size, finish)
+}
+
+func (s *session) start(request wire.Header, size int, finish func() error) {
 	s.pending++
 	s.conn.Go(size, func() {
 		defer s.endPending()
-		s.slots <- struct{}{}
-		defer func() { <-s.slots }()
 		if err := finish(); err != nil {
 			s.conn.Refuse(request, err).Send()
 		}

@@ -67,6 +67,9 @@ func (s *session) removeHeld(p *pull.Pull) {
 
 func (s *session) Finish() {
 	s.mu.Lock()
+	if !s.finishing {
+		close(s.hurry)
+	}
 	s.finishing = true
 	held := slices.Collect(maps.Keys(s.held))
 	s.mu.Unlock()

@@ -1,0 +1,130 @@
+package server_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/apogee/apogee/internal/door/grpc/pb"
+	"github.com/apogee/apogee/internal/server"
+)
+
+func TestAFollowerServesAnSDKThroughAFailover(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		s := group[2].sdk()
+		route, producer := s.route(), s.produce(named("orders"))
+		s.send("a b c")
+		s.send("open", transactional)
+		got := s.expect("a b c")
+		s.ack(got[0])
+		s.change(got[1], time.Hour)
+
+		arrived := make(chan []*pb.Message, 1)
+		go func() { _, messages, _ := s.poll(waiting(20 * time.Second)); arrived <- messages }()
+		time.Sleep(time.Second)
+		group[0].kill()
+		s.send("d")
+		waited := <-arrived
+		want(w.t, "what the waiting receive got", strings.Join(words(waited), " "), "d")
+		s.ack(waited...)
+		want(w.t, "whether the route is as it was", proto.Equal(s.route(), route), true)
+
+		check := producer.next(2 * time.Minute).GetRecoverOrphanedTransactionCommand()
+		s.wantCode(s.end(check.GetTransactionId(), pb.TransactionResolution_COMMIT), pb.Code_OK)
+		time.Sleep(invisible)
+		s.expect("c#2 open")
+		s.ack(got[1])
+
+		group[1].kill()
+		time.Sleep(5 * time.Second)
+		s.wantCode(s.submit(s.message("e")).GetStatus(), pb.Code_INTERNAL_SERVER_ERROR, "no master")
+	})
+}
+
+func TestACutOffLeaderAnswersForNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		stale, s := group[0].sdk(), group[1].sdk()
+		s.send("a")
+		got := stale.expect("a")
+		s.send("b")
+		group[0].isolate()
+		stale.wantCode(stale.tryAck(got...).GetStatus(), pb.Code_INTERNAL_SERVER_ERROR)
+		time.Sleep(invisible)
+		_, messages, _ := stale.poll()
+		want(w.t, "what it hands out", len(messages), 0)
+		s.ack(s.expect("a#2 b")...)
+		w.network.Heal()
+		time.Sleep(time.Minute)
+		stale.expect("")
+	})
+}
+
+func TestOneAddressReachesEveryBrokerGroup(t *testing.T) {
+	for name, build := range map[string]func(w *world) []*machine{
+		"mutual backup": (*world).mutualBackup,
+		"masters": func(w *world) (masters []*machine) {
+			w.nameServer()
+			for _, name := range []string{"broker-a", "broker-b", "broker-c"} {
+				masters = append(masters, w.broker(name, server.AsyncMaster, 0).start())
+			}
+			w.ready(masters...)
+			return masters
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				nodes := build(w)
+				producer, consumer := nodes[0].sdk(), nodes[1].sdk()
+				var sent []string
+				for i := range 60 {
+					sent = append(sent, fmt.Sprint(100+i))
+				}
+				producer.send(strings.Join(sent, " "))
+				hosts := map[string]bool{}
+				var got []*pb.Message
+				for len(got) < len(sent) {
+					for _, m := range consumer.receive(atMost(7), waiting(time.Second)) {
+						got, hosts[m.GetSystemProperties().GetStoreHost()] = append(got, m), true
+					}
+				}
+				want(w.t, "what came", fmt.Sprint(slices.Sorted(slices.Values(words(got)))), fmt.Sprint(sent))
+				want(w.t, "how many groups it came from", len(hosts), 3)
+				nodes[2].sdk().ack(got...)
+				for range 10 {
+					time.AfterFunc(time.Second, func() { producer.send("x") })
+					want(w.t, "the wait", took(func() { consumer.ack(consumer.expect("x", waiting(20*time.Second))...) }), time.Second)
+				}
+				producer.wantCode(consumer.recall(producer.send("y", dueIn(time.Second)).GetRecallHandle()).GetStatus(), pb.Code_OK)
+				time.Sleep(invisible)
+				consumer.expect("")
+			})
+		})
+	}
+}
+
+func TestOrderSurvivesFailoversUnderMutualBackup(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes, random, q := w.mutualBackup(), rand.New(rand.NewPCG(1, 0)), newSequence(w.t)
+		s := nodes[0].sdk()
+		s.subscribe(pb.ClientType_SIMPLE_CONSUMER, "*")
+		for step := range 300 {
+			time.Sleep(100 * time.Millisecond)
+			if q.send(s, fmt.Sprint("key", random.IntN(12))); step%3 == 0 {
+				q.work(s, random)
+			}
+			if victim := nodes[1+step/100%2]; step%100 == 20 {
+				victim.kill()
+			} else if step%100 == 60 {
+				w.ready(victim.start())
+			}
+		}
+		q.finish(s, random)
+	})
+}
