@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.etcd.io/raft/v3/raftpb"
@@ -94,18 +95,29 @@ func TestAnAcknowledgementBeforeTheQuorumIsCaught(t *testing.T) {
 	})
 }
 
-// A lazyLog syncs a segment only when it is complete. With none synced, it would be refused as damaged.
+// A lazyLog skips the syncs of a segment but for one a second and the last. With none made, the
+// product would see that the log is behind its checkpoint, and refuse it as damaged.
 type lazyLog struct{ vfs.FS }
 
-type lazyFile struct{ vfs.File }
+type lazyFile struct {
+	vfs.File
+	synced time.Time
+}
 
 func (fs lazyLog) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
 	f, err := fs.FS.OpenReadWrite(name, category, options...)
-	return lazyFile{f}, err
+	return &lazyFile{File: f}, err
 }
 
-func (lazyFile) SyncData() error { return nil }
-func (f lazyFile) Close() error  { return errors.Join(f.File.SyncData(), f.File.Close()) }
+func (f *lazyFile) SyncData() error {
+	if time.Since(f.synced) < time.Second {
+		return nil
+	}
+	f.synced = time.Now()
+	return f.File.SyncData()
+}
+
+func (f *lazyFile) Close() error { return errors.Join(f.File.SyncData(), f.File.Close()) }
 
 // The first node founds the group and leads it, so the others are its followers.
 func TestAFollowerThatSkipsItsSyncIsCaught(t *testing.T) {
