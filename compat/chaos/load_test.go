@@ -65,8 +65,13 @@ type load struct {
 	events history
 }
 
+// Too many cold JVMs at once would starve each other past the clients' fixed 3 s timeouts.
+var starting sync.Mutex
+
 // startLoad returns once every topic has been written and read.
 func startLoad(t *testing.T, c *harness.Cluster, p plan) *load {
+	starting.Lock()
+	defer starting.Unlock()
 	l := &load{plan: p, t: t, cluster: c, dir: t.ArtifactDir()}
 	createTopics(t, c, p.topics())
 	t.Cleanup(func() { must(t, os.WriteFile(filepath.Join(l.dir, "history.txt"), l.text(), 0o600)) })
