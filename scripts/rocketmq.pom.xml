@@ -23,6 +23,11 @@
     </dependency>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
+      <artifactId>rocketmq-proxy</artifactId>
+      <version>${rocketmq.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.rocketmq</groupId>
       <artifactId>rocketmq-tools</artifactId>
       <version>${rocketmq.version}</version>
     </dependency>

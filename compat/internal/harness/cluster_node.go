@@ -72,6 +72,9 @@ func (n *Node) Namesrv() string { return n.address(n.NamesrvPort()) }
 // Broker is the address at which others reach its first broker group.
 func (n *Node) Broker() string { return n.address(n.BrokerPort()) }
 
+// GRPC is the address at which it listens for RocketMQ 5's SDKs.
+func (n *Node) GRPC() string { return fmt.Sprintf("%s:%d", n.Host, n.ports.grpc()) }
+
 func (n *Node) address(port int) string {
 	return fmt.Sprintf("%s:%d", cmp.Or(n.Advertise, n.Host), port)
 }

@@ -51,7 +51,11 @@ func (r *rocketMQ) Stop() error { return r.script("stop", r.dir, "TERM") }
 func (r *rocketMQ) Kill() error { return r.script("stop", r.dir, "KILL") }
 
 func (r *rocketMQ) script(args ...string) error {
-	_, err := RocketMQScript([]string{fmt.Sprint("NAMESRV_PORT=", r.ports.namesrv()), fmt.Sprint("BROKER_PORT=", r.ports.broker())}, args...)
+	variables := []string{fmt.Sprint("NAMESRV_PORT=", r.ports.namesrv()), fmt.Sprint("BROKER_PORT=", r.ports.broker())}
+	if r.opts.GRPC {
+		variables = append(variables, fmt.Sprint("GRPC_PORT=", r.ports.grpc()))
+	}
+	_, err := RocketMQScript(variables, args...)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 // Options are the ways in which a server differs from its defaults.
 type Options struct {
 	AsyncFlush   bool
+	GRPC         bool // RocketMQ runs its proxy; Apogee always serves gRPC
 	NoAutoCreate bool
 	DelayLevels  string // as in messageDelayLevel; empty for the default
 	Advertise    string // the broker's host:port in routes; Apogee only
@@ -17,7 +18,7 @@ type Options struct {
 
 // A Server is a name server and a broker that keep their addresses and data across restarts.
 type Server struct {
-	Namesrv, Broker string // host:port, on loopback
+	Namesrv, Broker, GRPC string // host:port, on loopback
 
 	process
 	ports *portBlock
@@ -44,7 +45,7 @@ func launch(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Namesrv: loopback(ports.namesrv()), Broker: loopback(ports.broker()), ports: ports}
+	s := &Server{Namesrv: loopback(ports.namesrv()), Broker: loopback(ports.broker()), GRPC: loopback(ports.grpc()), ports: ports}
 	if Kind() == Apogee {
 		s.process = &apogee{dir: dir, args: serveArgs(dir, ports, opts), http: loopback(ports.http())}
 	} else {
