@@ -33,7 +33,7 @@ func main() {
 
 func parseFlags(args []string) (*config, error) {
 	c := &config{Config: rig.Config{Rows: rowNames(), Window: 3 * time.Second, Windows: 3}}
-	flags := c.Flags("bench/run", "10 GB")
+	flags := c.Flags("bench/run", "10 GB for each copy")
 	flags.StringVar(&c.server, "server", "both", "apogee, rocketmq or both")
 	flags.DurationVar(&c.warmUp, "warm-up", 90*time.Second, "the longest that a new RocketMQ is warmed for")
 	flags.StringVar(&c.rocketMQ, "rocketmq", "scripts/rocketmq", "the script that runs RocketMQ")
@@ -50,8 +50,8 @@ func parseFlags(args []string) (*config, error) {
 // compare prints what it has measured even if it cannot finish.
 func compare(ctx context.Context, c *config, dir string) (err error) {
 	all := map[side]*figures{}
-	for _, s := range []side{apogee, asyncRocketMQ, syncRocketMQ} {
-		if c.server != "both" && (c.server == "apogee") != (s == apogee) {
+	for _, s := range sides {
+		if c.server != "both" && (c.server == "apogee") != s.ours() {
 			continue
 		}
 		if all[s], err = measure(ctx, c, s, dir); err != nil {

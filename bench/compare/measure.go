@@ -115,10 +115,10 @@ func (t *trial) restart(ctx context.Context) (err error) {
 	if err := t.stop(); err != nil {
 		return err
 	}
-	if t.side == apogee {
-		t.running, err = t.StartApogee(ctx, t.parent)
+	if shape := (rig.Shape{ThreeCopies: t.side.copies() == 3, SyncFlush: t.side == syncRocketMQ}); t.side.ours() {
+		t.running, err = t.StartApogee(ctx, t.parent, shape)
 	} else {
-		t.running, err = t.StartRocketMQ(ctx, t.parent, t.rocketMQ, t.side == syncRocketMQ)
+		t.running, err = t.StartRocketMQ(ctx, t.parent, t.rocketMQ, shape)
 	}
 	if err != nil {
 		return err
@@ -132,7 +132,7 @@ func (t *trial) restart(ctx context.Context) (err error) {
 }
 
 func (t *trial) hasRoom(o bench.Options) bool {
-	return rig.DiskUse(t.running.Dir)+int64(o.Count*footprint(o)) <= diskBytes
+	return rig.DiskUse(t.running.Dir)/int64(t.side.copies())+int64(o.Count*footprint(o)) <= diskBytes
 }
 
 // footprint is the disk that one message takes. A held one is stored again when it is released.

@@ -17,14 +17,14 @@ func report(c *config, all map[side]*figures, hardware string) string {
 	b.WriteString(rig.TableHead("Load", "Apogee, fsync on", "RocketMQ", "Ratio", "Goal", "Met", "Generator's core, Apogee / RocketMQ"))
 	for _, r := range c.rows {
 		for _, g := range r.goals {
-			b.WriteString(rig.TableRow(line(r, g, all[apogee], all[g.peer])...))
+			b.WriteString(rig.TableRow(line(r, g, all[r.ourSide()], all[g.peer])...))
 		}
 	}
 	fmt.Fprintf(&b, "\nIn brackets is the server's CPU time for each message. A ratio above 1 favours Apogee. "+
 		"Windows: %d of %v, of which the median is shown. The server has one core and the generator another.\n\nMachine: %s.\n",
 		c.Windows, c.Window, hardware)
 	b.WriteString(c.ScaleWarning())
-	for _, s := range []side{apogee, asyncRocketMQ, syncRocketMQ} {
+	for _, s := range sides {
 		if all[s] != nil && len(all[s].notes) > 0 {
 			fmt.Fprintf(&b, "\n- %s\n", strings.Join(all[s].notes, "\n- "))
 		}

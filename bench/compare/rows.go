@@ -15,7 +15,20 @@ const (
 	apogee        side = "Apogee"
 	asyncRocketMQ side = "RocketMQ, fsync off"
 	syncRocketMQ  side = "RocketMQ, fsync on"
+	threeApogee   side = "Apogee, three copies"
+	threeRocketMQ side = "RocketMQ, three copies, fsync off"
 )
+
+var sides = []side{apogee, threeApogee, asyncRocketMQ, syncRocketMQ, threeRocketMQ}
+
+func (s side) ours() bool { return s == apogee || s == threeApogee }
+
+func (s side) copies() int {
+	if s == threeApogee || s == threeRocketMQ {
+		return 3
+	}
+	return 1
+}
 
 // A row is something to measure, and the goals that it is held to.
 type row struct {
@@ -68,7 +81,7 @@ var rows = []row{
 	{name: "pipelined-128", load: bench.Send, tune: func(o *bench.Options, _ side) { o.BodyBytes = 128 }, goals: []goal{
 		{title: "Pipelined sends, 128 B", metric: rate, peer: asyncRocketMQ, ratio: 10},
 	}},
-	{name: "connections", load: bench.Send, tune: func(o *bench.Options, _ side) { o.Connections, o.InFlight = 64, 1 }, goals: []goal{
+	{name: "connections", load: bench.Send, tune: oneAtATime, goals: []goal{
 		{title: "64 connections, one send in flight on each", metric: rate, peer: syncRocketMQ, ratio: 3},
 		{title: "64 connections, the further aim", metric: rate, peer: asyncRocketMQ, ratio: 2},
 	}},
@@ -98,6 +111,12 @@ var rows = []row{
 	{name: "filtered", load: bench.Filtered, sized: true, tune: func(o *bench.Options, _ side) { o.Passes *= 5 }, goals: []goal{
 		{title: "Pulling by a tag that matches 10%, for each match", metric: serverCPU, peer: asyncRocketMQ, ratio: 3},
 	}},
+	{name: "copies-pipelined", load: bench.Send, goals: []goal{
+		{title: "Three copies on the one core: pipelined sends, 1 KiB", metric: serverCPU, peer: threeRocketMQ, ratio: 2},
+	}},
+	{name: "copies-connections", load: bench.Send, tune: oneAtATime, goals: []goal{
+		{title: "The same: 64 connections, one send in flight on each", metric: serverCPU, peer: threeRocketMQ, ratio: 2},
+	}},
 	{name: "timer-memory", load: bench.TimerMemory, sized: true, fresh: true, goals: []goal{
 		{title: "Memory added by 10 million pending timers", metric: addedMemory, limit: 50},
 	}},
@@ -118,6 +137,8 @@ var pipelined = row{name: "pipelined-1k", load: bench.Send, goals: []goal{
 	{title: "Pipelined sends, 1 KiB", metric: rate, peer: asyncRocketMQ, ratio: 7},
 }}
 
+func oneAtATime(o *bench.Options, _ side) { o.Connections, o.InFlight = 64, 1 }
+
 func inBatches(o *bench.Options, _ side) { o.Batch, o.InFlight = 32, 8 }
 
 // soonerForApogee spares Apogee the wait that RocketMQ needs to accept a burst.
@@ -134,9 +155,16 @@ func rowNames() (names []string) {
 	return names
 }
 
+func (r row) ourSide() side {
+	if r.goals[0].peer == threeRocketMQ {
+		return threeApogee
+	}
+	return apogee
+}
+
 // concerns reports whether the row needs figures from s.
 func (r row) concerns(s side) bool {
-	return s == apogee || slices.ContainsFunc(r.goals, func(g goal) bool { return g.peer == s })
+	return s == r.ourSide() || slices.ContainsFunc(r.goals, func(g goal) bool { return g.peer == s })
 }
 
 // judge returns how many times better Apogee's figure is, and whether the goal is met. A figure

@@ -24,7 +24,7 @@ func (t *trial) warm(ctx context.Context, r row) error {
 	cold := t.cold
 	t.cold = false
 	o := t.warmUpOptions(r)
-	if t.side != apogee {
+	if !t.side.ours() {
 		return t.warmJVM(ctx, r, o, cold)
 	}
 	if cold {

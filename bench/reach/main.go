@@ -57,7 +57,7 @@ func reach(ctx context.Context, c *config, dir string) (err error) {
 		if !slices.Contains(c.Rows, p.name) {
 			continue
 		}
-		if t.server, err = c.StartApogee(ctx, dir); err != nil {
+		if t.server, err = c.StartApogee(ctx, dir, rig.Shape{}); err != nil {
 			return err
 		}
 		if err := errors.Join(p.measure(t, ctx), t.server.Stop()); err != nil {

@@ -54,7 +54,7 @@ func (c *Config) Flags(name, disk string) *pflag.FlagSet {
 	flags.IntVar(&c.Windows, "windows", c.Windows, "how many samples a repeated figure is the median of")
 	flags.Float64Var(&c.scale, "scale", 1, "shrink the fixed counts, such as backlogs, by this factor, to try the rows out")
 	flags.StringVar(&c.dir, "dir", "target", "where a server keeps up to "+disk+", removed afterwards; it must be on the disk to measure")
-	flags.IntVar(&c.port, "port", 26100, "the first of 7 free loopback ports")
+	flags.IntVar(&c.port, "port", 26100, fmt.Sprintf("the first of %d free loopback ports", portsUsed))
 	flags.StringVar(&c.apogee, "apogee", "apogee", "the Apogee binary ("+name+" builds it)")
 	return flags
 }

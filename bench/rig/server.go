@@ -19,13 +19,15 @@ import (
 	"github.com/apogee/apogee/internal/bench"
 )
 
-// Ports, counted from --port. A broker also takes the one 2 below its own, and RocketMQ's the next.
+// Ports, counted from --port. A broker also takes the one 2 below its own and the next, and
+// RocketMQ's proxy the one after its own. Each further copy of a broker has them all again.
 const (
 	nameServerPort = 0
 	brokerPort     = 3
 	grpcPort       = 5
 	httpPort       = 6
-	portsUsed      = 7
+	copyPorts      = 7
+	portsUsed      = 3 * copyPorts
 )
 
 const startLimit = 3 * time.Minute
@@ -33,26 +35,33 @@ const startLimit = 3 * time.Minute
 // serverCore is where servers run. The scripts keep the generator on another.
 const serverCore = "0"
 
-// A Server is a running name server and broker, with a data directory of their own.
+// A Server is a running name server and broker group, with a data directory of their own.
 type Server struct {
-	Dir, NameServer string
-	StartUp         time.Duration // until the first accepted send
-	Processes       Processes
-	kill            func() error
-	run             func(context.Context) error
+	Dir, NameServer, GRPC string
+	StartUp               time.Duration // until the first accepted send
+	Processes             Processes
+	kills                 []func() error
+	run                   func(context.Context) error
 }
 
-// StartApogee starts Apogee with its default settings and a new directory under parent.
-func (c *Config) StartApogee(ctx context.Context, parent string) (*Server, error) {
+// A Shape is how a server differs from one broker with its defaults.
+type Shape struct {
+	ThreeCopies bool // Apogee's are voters; RocketMQ's, a SYNC_MASTER and two slaves
+	SyncFlush   bool // which Apogee always has
+	Proxy       bool // likewise
+}
+
+// StartApogee starts Apogee with a new directory under parent.
+func (c *Config) StartApogee(ctx context.Context, parent string, shape Shape) (*Server, error) {
 	s := &Server{}
-	s.run = func(ctx context.Context) error { return s.startApogee(ctx, c) }
+	s.run = func(ctx context.Context) error { return s.startApogee(ctx, c, shape) }
 	return s.start(ctx, c, parent)
 }
 
 // StartRocketMQ starts RocketMQ through its script, with a new directory under parent.
-func (c *Config) StartRocketMQ(ctx context.Context, parent, script string, syncFlush bool) (*Server, error) {
+func (c *Config) StartRocketMQ(ctx context.Context, parent, script string, shape Shape) (*Server, error) {
 	s := &Server{}
-	s.run = func(ctx context.Context) error { return s.startRocketMQ(ctx, c, script, syncFlush) }
+	s.run = func(ctx context.Context) error { return s.startRocketMQ(ctx, c, script, shape) }
 	return s.start(ctx, c, parent)
 }
 
@@ -65,7 +74,7 @@ func (s *Server) start(ctx context.Context, c *Config, parent string) (*Server, 
 		}
 		_ = listener.Close()
 	}
-	s.Dir, s.NameServer, s.kill = filepath.Join(parent, "server"), loopback(c.port+nameServerPort), func() error { return nil }
+	s.Dir, s.NameServer, s.GRPC = filepath.Join(parent, "server"), loopback(c.port+nameServerPort), loopback(c.port+grpcPort)
 	if err := s.run(ctx); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
@@ -77,69 +86,129 @@ func (s *Server) Crash(ctx context.Context) error {
 	if err := s.kill(); err != nil {
 		return err
 	}
-	s.Processes = nil
 	return s.run(ctx)
 }
 
 // Stop kills the server, since its data is not wanted, and removes that.
 func (s *Server) Stop() error { return errors.Join(s.kill(), os.RemoveAll(s.Dir)) }
 
-func (s *Server) startApogee(ctx context.Context, c *Config) error {
-	port := func(n int) string { return strconv.Itoa(c.port + n) }
-	cmd := exec.Command("taskset", "-c", serverCore, c.apogee, "serve", "--data-dir", s.Dir,
-		"--namesrv-port", port(nameServerPort), "--broker-port", port(brokerPort),
-		"--grpc-port", port(grpcPort), "--http-port", port(httpPort))
-	ended, err := s.launch(ctx, cmd, true)
-	if ended != nil {
-		s.Processes = Processes{cmd.Process.Pid}
-		s.kill = func() error {
+func (s *Server) kill() (err error) {
+	for _, kill := range s.kills {
+		err = errors.Join(err, kill())
+	}
+	s.kills, s.Processes = nil, nil
+	return err
+}
+
+func (s *Server) startApogee(ctx context.Context, c *Config, shape Shape) error {
+	port := func(nth, n int) string { return strconv.Itoa(c.port + nth*copyPorts + n) }
+	broker := func(command string, nth int, more ...string) []string {
+		return append([]string{
+			command, "--data-dir", filepath.Join(s.Dir, strconv.Itoa(nth)),
+			"--broker-port", port(nth, brokerPort), "--grpc-port", port(nth, grpcPort), "--http-port", port(nth, httpPort),
+		}, more...)
+	}
+	commands := [][]string{broker("serve", 0, "--namesrv-port", port(0, nameServerPort))}
+	if shape.ThreeCopies {
+		commands = [][]string{{"namesrv", "--namesrv-port", port(0, nameServerPort), "--http-port", port(1, nameServerPort)}}
+		peers := fmt.Sprintf("127.0.0.1:%s,127.0.0.1:%s,127.0.0.1:%s", port(0, brokerPort), port(1, brokerPort), port(2, brokerPort))
+		for nth := range 3 {
+			commands = append(commands, broker("broker", nth, "--namesrv-addr", s.NameServer, "--peers", peers))
+		}
+	}
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	began := time.Now()
+	for _, args := range commands {
+		cmd := exec.Command("taskset", append([]string{"-c", serverCore, c.apogee}, args...)...)
+		ended, err := launch(cmd, true, abort)
+		if err != nil {
+			return err
+		}
+		s.Processes, s.kills = append(s.Processes, cmd.Process.Pid), append(s.kills, func() error {
 			_ = cmd.Process.Kill() // it may have ended already
 			if failure := <-ended; cmd.ProcessState.Exited() {
 				return failure
 			}
 			return nil
-		}
+		})
 	}
+	return s.awaitSend(ctx, began)
+}
+
+func (s *Server) awaitSend(ctx context.Context, began time.Time) error {
+	err := bench.FirstSend(ctx, s.NameServer, startLimit)
+	s.StartUp = time.Since(began)
 	return err
 }
 
-func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, syncFlush bool) error {
+func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, shape Shape) error {
 	// The first use downloads RocketMQ, which is no part of starting it.
 	if output, err := exec.CommandContext(ctx, script, "classpath").CombinedOutput(); err != nil {
 		return fmt.Errorf("cannot fetch RocketMQ, which takes a JDK and Maven: %w\n%s", err, output)
 	}
-	flushType := "ASYNC_FLUSH"
-	if syncFlush {
-		flushType = "SYNC_FLUSH"
+	roles, began := []string{"ASYNC_MASTER"}, time.Now()
+	if shape.ThreeCopies {
+		roles = []string{"SYNC_MASTER", "SLAVE", "SLAVE"}
 	}
-	cmd := exec.Command(script, "start", s.Dir, "flushDiskType="+flushType, "useEpollNativeSelector=true",
-		"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000",
-		"waitTimeMillsInTransactionQueue=30000") // a commit that is shed as stale would count as lost
-	cmd.Env = append(os.Environ(), "CPUS="+serverCore, "HEAP=4g", "JAVA_OPTS=-XX:+UseSerialGC -XX:+UseTransparentHugePages",
-		fmt.Sprint("NAMESRV_PORT=", c.port+nameServerPort), fmt.Sprint("BROKER_PORT=", c.port+brokerPort))
-	ended, err := s.launch(ctx, cmd, false)
-	if ended == nil {
+	for nth, role := range roles {
+		settings := []string{
+			"brokerRole=" + role, fmt.Sprint("brokerId=", nth), "useEpollNativeSelector=true",
+			"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000",
+			"waitTimeMillsInTransactionQueue=30000", // a commit that is shed as stale would count as lost
+		}
+		variables := append(os.Environ(), "CPUS="+serverCore, "HEAP=4g", "JAVA_OPTS=-XX:+UseSerialGC -XX:+UseTransparentHugePages",
+			fmt.Sprint("NAMESRV_PORT=", c.port+nameServerPort), fmt.Sprint("BROKER_PORT=", c.port+nth*copyPorts+brokerPort))
+		if shape.SyncFlush {
+			settings = append(settings, "flushDiskType=SYNC_FLUSH")
+		}
+		if shape.ThreeCopies { // by default a SYNC_MASTER waits for no slave
+			settings = append(settings, "totalReplicas=3", "inSyncReplicas=2")
+		}
+		if nth > 0 {
+			variables = append(variables, "SERVERS=broker")
+		} else if shape.Proxy {
+			variables = append(variables, fmt.Sprint("GRPC_PORT=", c.port+grpcPort))
+		}
+		dir := filepath.Join(s.Dir, strconv.Itoa(nth))
+		cmd := exec.Command(script, append([]string{"start", dir}, settings...)...)
+		cmd.Env = variables
+		if err := s.runScript(ctx, cmd, dir, began, nth == len(roles)-1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runScript starts those of RocketMQ's servers that share a directory. With the last, a send must get through.
+func (s *Server) runScript(ctx context.Context, cmd *exec.Cmd, dir string, began time.Time, last bool) error {
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	ended, err := launch(cmd, false, abort)
+	if err != nil {
 		return err
 	}
-	if err != nil {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // the script may be about to start a JVM
-	}
-	if failure := <-ended; cmd.ProcessState.Exited() {
-		err = errors.Join(err, failure)
-	}
-	s.kill = func() error {
-		stop := exec.Command(script, "stop", s.Dir, "KILL")
+	s.kills = append(s.kills, func() error {
+		stop := exec.Command(cmd.Path, "stop", dir, "KILL")
 		stop.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 		if output, err := stop.CombinedOutput(); err != nil {
 			return fmt.Errorf("cannot stop RocketMQ; end processes %v by hand: %w\n%s", s.Processes, err, output)
 		}
 		return nil
+	})
+	// The script may be about to start a JVM.
+	defer context.AfterFunc(ctx, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })()
+	if last {
+		if err = s.awaitSend(ctx, began); err != nil {
+			abort(err)
+		}
 	}
-	if err != nil {
+	if err = errors.Join(err, <-ended); err != nil {
 		return err
 	}
-	for _, name := range []string{"namesrv.pid", "broker.pid"} {
-		text, err := os.ReadFile(filepath.Join(s.Dir, name))
+	files, err := filepath.Glob(filepath.Join(dir, "*.pid"))
+	for _, name := range files {
+		text, err := os.ReadFile(name)
 		if err != nil {
 			return err
 		}
@@ -149,20 +218,16 @@ func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, sy
 		}
 		s.Processes = append(s.Processes, pid)
 	}
-	return nil
+	return err
 }
 
-// launch starts cmd, which is the server itself or else a script that leaves it running, and
-// times the first accepted send. Unless cmd could not start, ended will yield how it ended.
-func (s *Server) launch(ctx context.Context, cmd *exec.Cmd, isServer bool) (ended <-chan error, err error) {
+// launch starts cmd, which is a server itself or else a script that leaves one running. Unless it
+// could not start, ended will yield how it ended. A failure is also told to abort.
+func launch(cmd *exec.Cmd, isServer bool, abort func(error)) (ended <-chan error, err error) {
 	var output bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &output, &output
 	// In a group of its own it misses Ctrl-C, and so outlives the clean-up that needs it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-
-	began := time.Now()
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -176,9 +241,7 @@ func (s *Server) launch(ctx context.Context, cmd *exec.Cmd, isServer bool) (ende
 		result <- failure
 		close(result)
 	}()
-	err = bench.FirstSend(ctx, s.NameServer, startLimit)
-	s.StartUp = time.Since(began)
-	return result, err
+	return result, nil
 }
 
 func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
