@@ -81,7 +81,8 @@ func inBackground(op *heldOp) bool { return activityOf(op.Op).background }
 func (s *sim) runDisk(lazy bool) {
 	for {
 		ops := s.heldOps()
-		if lazy && s.answered() {
+		// A broker says that it has failed only once its background work has ended.
+		if lazy && len(ops) > 0 && s.answered() && !s.node.process.wounded {
 			ops = slices.DeleteFunc(ops, inBackground)
 		}
 		if len(ops) == 0 {
