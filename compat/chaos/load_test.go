@@ -214,6 +214,10 @@ func (l *load) judge() history {
 	return h
 }
 
+// noHeartbeatYet refuses Go's pulls on any new connection, such as one to a node that has restarted.
+// They carry no subscription, so they are tried again until a heartbeat has brought it.
+const noHeartbeatYet = "unknown Response Code: 24,"
+
 var failedPull = regexp.MustCompile("execute the pull request exception|pull message from broker error")
 
 // failedPulls returns what push consumers, which tell the program nothing, have logged about
@@ -228,7 +232,7 @@ func (l *load) failedPulls(known []string) (lines []string) {
 			text, err := os.ReadFile(log)
 			must(l.t, err)
 			for line := range strings.Lines(string(text)) {
-				if failedPull.MatchString(line) && !slices.Contains(known, line) {
+				if failedPull.MatchString(line) && !strings.Contains(line, noHeartbeatYet) && !slices.Contains(known, line) {
 					lines = append(lines, line)
 				}
 			}

@@ -24,3 +24,18 @@ func TestACutOffNameServerSendsItsClientsElsewhere(t *testing.T) {
 		sound.Call(wire.GetRoute, fields{"topic": "TBW102"}, nil).OK()
 	})
 }
+
+// A client that is left with no answer waits 30 s before it pulls that queue again.
+func TestAStoppingCopyAnswersThePullsThatItPassedOn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		c := group[1].dial()
+		c.createTopic("orders", 1)
+		time.Sleep(time.Minute) // after which a follower is in no route as a master, and stops at once
+		c.settle()
+		waiting := c.Send(wire.PullMessage, with(pullFields("readers", "orders", 0, 0), fields{"sysFlag": mayWait}), nil)
+		time.Sleep(time.Second)
+		group[1].stop()
+		c.Await(waiting).Want(wire.PullNotFound)
+	})
+}

@@ -95,13 +95,18 @@ func (f *front) serveHere(p *passed, able bool) {
 	}
 }
 
-// windDown drops the pulls of a client that has gone, and bounds the wait for the rest.
+// windDown bounds the wait for the backlog of a connection that is ending. Pulls go to this copy's
+// door, to be answered at once: the client is still there if it is the server that stops.
 func (f *front) windDown() {
-	for opaque, p := range f.waiting {
+	pulled := false
+	for _, p := range f.waiting {
 		if p.isPull() {
-			delete(f.waiting, opaque)
-			f.conn.Release(p.hold)
+			pulled = true
+			f.serveHere(p, true)
 		}
+	}
+	if pulled && f.door != nil {
+		f.local.Finish()
 	}
 	if f.socket != nil && len(f.waiting) == 0 {
 		_ = f.socket.Close()
