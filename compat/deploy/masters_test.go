@@ -35,7 +35,7 @@ func TestOneOfSeveralMastersDiesAndProducersRetryOnAnother(t *testing.T) {
 
 func TestExpandingAcrossGroupsKeepsEachKeyInOrder(t *testing.T) {
 	s := newSite(t).severalMasters()
-	s.Start(third, "apogee broker --broker-name broker-c --auto-create-topics=false --insecure")
+	s.Start(third, "apogee broker --broker-name broker-c --insecure")
 	s.AwaitHealthy()
 	app := s.NewApp(s.nameServers(), recipe.Eager...)
 	app.Consume(topic, "readers", "orderly")

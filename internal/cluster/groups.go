@@ -81,6 +81,9 @@ func (g *Groups) Shares(ctx context.Context, topic string) (shares []growth.Shar
 	for _, answer := range remote.AskAll[wire.Route](ctx, g.Pool, g.NameServers, remote.Request{Code: wire.GetRoute, Fields: []string{"topic", topic}}) {
 		answered, err = answered || answer.Err == nil || remote.Refused(answer.Err, wire.TopicNotExist), cmp.Or(answer.Err, err)
 		for _, q := range answer.Value.Queues {
+			if q.Perm&message.PermWrite == 0 { // producers leave them out
+				q.WriteQueues = 0
+			}
 			if q.Perm&message.PermRead == 0 {
 				q.ReadQueues = 0
 			}

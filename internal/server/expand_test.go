@@ -69,3 +69,31 @@ func TestExpandingAcrossGroupsKeepsOrder(t *testing.T) {
 		readable(c, 3, "2 3")
 	})
 }
+
+// A Java consumer sends its heartbeat to every broker that creates topics, in its routes or not.
+func TestASubscriptionDoesNotSpreadATopicToAnotherGroup(t *testing.T) {
+	inWorld(t, func(w *world) {
+		names := w.nameServer()
+		a, b := w.broker("broker-a", server.AsyncMaster, 0).start(), w.broker("broker-b", server.AsyncMaster, 0).start()
+		w.ready(a, b)
+		a.dial().createTopic("orders", 2)
+		b.dial().heartbeat("client", pushConsumer("readers", "orders", "*"), pushConsumer("early", "missing", "*"))
+		time.Sleep(2 * time.Second)
+		want(w.t, "the route", names.routeOf("orders"), "broker-a:2@2")
+		want(w.t, "the route of a topic that no group had", names.routeOf("missing"), "broker-b:4@3")
+	})
+}
+
+func TestExpandingLeavesOutQueuesThatProducersDoNotUse(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.nameServer()
+		a, b := w.broker("broker-a", server.AsyncMaster, 0).start(), w.broker("broker-b", server.AsyncMaster, 0).start()
+		w.ready(a, b)
+		a.dial().Call(wire.UpdateTopic, with(topicFields("orders", 3), fields{"perm": 4}), nil).OK()
+		b.dial().createTopic("orders", 2)
+		e, err := w.operator().Expand(w.t.Context(), "orders", 4, false)
+		w.must(err)
+		want(w.t, "it keeps order", e.KeepsOrder, true)
+		want(w.t, "the last group's queues", e.After[1].Queues, 4)
+	})
+}

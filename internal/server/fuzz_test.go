@@ -37,6 +37,7 @@ var (
 		wire.CheckClientConfig, wire.GetMaxOffset, wire.GetMinOffset, wire.GetEarliestStoreTime, wire.SearchOffsetByTime, wire.ViewMessageByID,
 		wire.QueryMessage, wire.UpdateTopic, wire.UpdateTopicList, wire.DeleteTopicInBroker, wire.GetTopicConfig, wire.GetAllTopicConfigs,
 		wire.GetBrokerSystemTopic, wire.GetTopicStats, wire.GetGroupsOfTopic, wire.UpdateGroup, wire.UpdateGroupList, wire.DeleteGroup,
+		wire.PopMessage, wire.AckMessage, wire.BatchAckMessage, wire.ChangeInvisibleTime, wire.QueryAssignment, wire.SetRequestMode,
 		wire.GetGroupConfig, wire.GetAllGroupConfigs, wire.GetTopicsOfGroup, wire.GetConsumeStats, wire.GetConsumerConns, wire.GetProducerConns,
 	}
 	awkward = []any{

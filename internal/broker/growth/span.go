@@ -178,6 +178,20 @@ func (g *Service) CheckSpan(broker, name string, queues int) error {
 		"use apogee topic expand %[2]s --queues %[4]d", all.Ordered, name, broker, 2*total)
 }
 
+// Unclaimed returns those of the topics, all missing here, that are known to be on no other group.
+func (g *Service) Unclaimed(broker string, topics []string) []string {
+	if g.others == nil {
+		return topics
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	return slices.DeleteFunc(topics, func(name string) bool {
+		shares, err := g.others.Shares(ctx, name)
+		lent := slices.ContainsFunc(shares, func(s Share) bool { return s.Broker == broker })
+		return err != nil || len(shares) > 0 && !lent
+	})
+}
+
 // A spanKey names a step: its topic, and the first queue that it added.
 type spanKey struct {
 	topic message.TopicID

@@ -26,6 +26,7 @@ type needs struct {
 	groups    []string
 	conflicts []string // groups to note as having one
 	topics    map[string]topic.Config
+	awaited   []string // topics that are subscribed to
 }
 
 func (r *Registry) needsOf(members, before map[string]*Member) needs {
@@ -45,7 +46,7 @@ func (r *Registry) needsOf(members, before map[string]*Member) needs {
 			_, justDeleted := r.deleted[t]
 			// A subscription that outlived its topic does not bring it back.
 			if r.topics.Find(t) == nil && !topic.IsRetry(t) && !justDeleted && !before[name].subscribes(t) {
-				n.topics[t] = topic.Plain(message.DefaultQueues)
+				n.awaited = append(n.awaited, t)
 			}
 		}
 	}
@@ -73,17 +74,27 @@ func (r *Registry) provider(n needs) func() error {
 			return nil
 		})
 	}
-	for name, config := range n.topics {
+	create := func(name string, config topic.Config) {
 		steps = append(steps, func(tx *store.Tx) error {
 			// A name that cannot be a topic must not fail the heartbeat; pulls will say that it is missing.
 			_, _ = r.topics.EnsureIn(tx, name, config)
 			return nil
 		})
 	}
-	if len(steps) == 0 || !r.store.Leads() {
+	for name, config := range n.topics {
+		create(name, config)
+	}
+	if len(steps)+len(n.awaited) == 0 || !r.store.Leads() {
 		return nil
 	}
 	return func() (err error) {
+		// Heartbeats also reach groups that are not in a topic's route, and queues there would move its keys.
+		if r.Unclaimed != nil {
+			n.awaited = r.Unclaimed(n.awaited)
+		}
+		for _, name := range n.awaited {
+			create(name, topic.Plain(message.DefaultQueues))
+		}
 		for ; len(steps) > 0 && err == nil; steps = steps[min(len(steps), createsPerTransaction):] {
 			err = r.store.Update(func(tx *store.Tx) (err error) {
 				for _, step := range steps[:min(len(steps), createsPerTransaction)] {

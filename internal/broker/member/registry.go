@@ -30,6 +30,9 @@ const (
 // A Registry is the clients that are online. Close it after use. It owns the table Conflicts:
 // an empty row for each group whose members want different things.
 type Registry struct {
+	// Unclaimed, if set before the first heartbeat, returns those of the topics that no other broker group has.
+	Unclaimed func(topics []string) []string
+
 	store      *store.Store
 	topics     *topic.Registry
 	groups     *group.Registry

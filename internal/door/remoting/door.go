@@ -92,12 +92,12 @@ var handlers = map[wire.Code]handler{
 	wire.ResetOffsets:         background((*session).resetOffsets),
 	wire.QueryConsumerOffset:  background((*session).queryOffset),
 
-	wire.PopMessage:          (*session).pop,
-	wire.AckMessage:          (*session).ack,
-	wire.BatchAckMessage:     (*session).batchAck,
-	wire.ChangeInvisibleTime: (*session).changeInvisible,
+	wire.PopMessage:          leading((*session).pop),
+	wire.AckMessage:          leading((*session).ack),
+	wire.BatchAckMessage:     leading((*session).batchAck),
+	wire.ChangeInvisibleTime: leading((*session).changeInvisible),
 	wire.QueryAssignment:     background((*session).assignment),
-	wire.SetRequestMode:      background((*session).setRequestMode),
+	wire.SetRequestMode:      leading(background((*session).setRequestMode)),
 
 	wire.Heartbeat:         (*session).heartbeat,
 	wire.UnregisterClient:  (*session).unregister,

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/refusal"
@@ -17,7 +18,7 @@ func (s *session) commitOffset(request *wire.Command) error {
 	}
 	t, err := s.Topics.Get(topic)
 	if err != nil {
-		return err
+		return cmp.Or(s.Sends.Store.CheckLeads(), err) // a copy that is behind may not have it yet
 	}
 	// Java consumers commit one-way, and Go ones never do.
 	c := offset.Commit{Group: group, Topic: t, Queue: queue, Offset: next, ByTool: !request.IsOneWay() && request.Language != wire.Go}
