@@ -96,13 +96,13 @@ func (t *tables) mendTopics() (failure error) {
 // the messages that queues lack.
 func (t *tables) mendQueues() error {
 	ends := maps.Clone(t.indexEnds)
-	err := t.scan(store.Offsets, func(key, value []byte) {
+	reached := func(key, value []byte) {
 		if _, ids, _ := bytes.Cut(key, []byte{0}); len(ids) == 8 && len(value) == 8 {
 			q := message.QueueID{Topic: message.TopicID(be.Uint32(ids)), Index: be.Uint32(ids[4:])}
 			ends[q] = max(ends[q], int64(le.Uint64(value)))
 		}
-	})
-	if err != nil {
+	}
+	if err := cmp.Or(t.scan(store.Offsets, reached), t.scan(store.Lanes, reached)); err != nil {
 		return err
 	}
 	for q, end := range ends {

@@ -13,7 +13,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -315,4 +317,18 @@ func TestTheGRPCPortShowsTheCertificateThatItIsGiven(t *testing.T) {
 	want(t, "the error", err, nil)
 	want(t, "the protocol", conn.(*tls.Conn).ConnectionState().NegotiatedProtocol, "h2")
 	_ = conn.Close()
+}
+
+func TestABurstOfLargeSendsIsSlowedAndNotRefused(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.machine(server.Serve, func(c *server.Config) { c.MemoryBytes, c.SegmentBytes = 64<<20, 8<<20 }).start()
+		w.ready(m)
+		s, codes := m.sdk(), make([]pb.Code, 12)
+		var senders sync.WaitGroup
+		for i := range codes {
+			senders.Go(func() { codes[i] = s.submit(s.message(strings.Repeat("x", 4<<20))).GetStatus().GetCode() })
+		}
+		senders.Wait()
+		want(w.t, "the codes", fmt.Sprint(slices.Compact(codes)), "[OK]")
+	})
 }

@@ -37,8 +37,9 @@ const (
 	maxRequestBytes = 4 * message.MaxBodyBytes
 	maxStreams      = 4096 // on one connection
 	maxHeaderBytes  = 32 << 10
-	// Fixed windows spare the pings with which gRPC would size them.
-	streamWindow, connectionWindow = 1 << 20, 8 << 20
+	// Fixed windows spare the pings with which gRPC would size them. A call's opens to the size of
+	// its request once that is being read.
+	streamWindow, connectionWindow = 64 << 10, 8 << 20
 	// Workers keep their stacks, which a goroutine for each call would have to grow anew.
 	workers = 256
 
@@ -215,6 +216,17 @@ func unary[Request, Response any](name string, serve func(*Edge, context.Context
 	}}
 }
 
+// whenRoom leaves a request unread while others wait for memory, so that its sender is slowed.
+func whenRoom(m grpc.MethodDesc) grpc.MethodDesc {
+	return grpc.MethodDesc{MethodName: m.MethodName, Handler: func(server any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
+		e, _ := server.(*Edge)
+		if err := e.sendBytes.Acquire(ctx, 0); err != nil {
+			return nil, status.FromContextError(err).Err()
+		}
+		return m.Handler(server, ctx, decode, nil)
+	}}
+}
+
 func stream(name string, fromClient bool, serve func(*Edge, grpc.ServerStream) error) grpc.StreamDesc {
 	return grpc.StreamDesc{StreamName: name, ServerStreams: true, ClientStreams: fromClient, Handler: func(server any, s grpc.ServerStream) (err error) {
 		e, _ := server.(*Edge)
@@ -236,7 +248,7 @@ var publicService = grpc.ServiceDesc{
 		}),
 		unary("Heartbeat", (*Edge).heartbeat, outcome),
 		unary("NotifyClientTermination", (*Edge).goodbye, outcome),
-		unary("SendMessage", (*Edge).send, refuseSend),
+		whenRoom(unary("SendMessage", (*Edge).send, refuseSend)),
 		unary("EndTransaction", (*Edge).endTransaction, outcome),
 		unary("RecallMessage", (*Edge).recall, func(_ *pb.RecallRequest, s *pb.Status) *pb.RecallResponse { return &pb.RecallResponse{Status: s} }),
 		unary("AckMessage", (*Edge).ack, refuseAck),

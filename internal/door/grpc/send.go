@@ -37,8 +37,8 @@ func (e *Edge) send(ctx context.Context, c caller, r *pb.SendRequest) (*pb.SendR
 			return nil, err
 		}
 	}
-	if !e.sendBytes.TryAcquire(bytes) {
-		return nil, fail(pb.Code_TOO_MANY_REQUESTS, "this node has its limit of messages that wait to be stored; send less at a time")
+	if err := e.sendBytes.Acquire(ctx, bytes); err != nil {
+		return nil, err
 	}
 	defer e.sendBytes.Release(bytes)
 	stored := make([]*pb.Stored, len(messages))
