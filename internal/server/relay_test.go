@@ -39,3 +39,23 @@ func TestAStoppingCopyAnswersThePullsThatItPassedOn(t *testing.T) {
 		c.Await(waiting).Want(wire.PullNotFound)
 	})
 }
+
+func TestAnOldElectionDoesNotUseUpPatience(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		clients := map[*machine]*client{group[1]: group[1].dial(), group[2]: group[2].dial()}
+		for _, c := range clients {
+			c.createTopic("orders", 1)
+		}
+		group[0].kill()
+		leader := w.leader(group[1:]...)
+		time.Sleep(10 * time.Second)
+		leader.isolate()
+		time.Sleep(600 * time.Millisecond) // past its lease
+		began := time.Now()
+		clients[leader].send("orders", 0, "late").Want(wire.ServiceNotAvailable)
+		if took := time.Since(began); took < time.Second {
+			w.t.Errorf("a send waited only %s for the next leader", took)
+		}
+	})
+}

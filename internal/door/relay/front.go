@@ -128,7 +128,9 @@ func (f *front) bind() {
 	if r == f.route || f.isDone() {
 		return
 	}
-	f.route = r
+	if f.route = r; r.leads() {
+		f.downSince = time.Time{} // or the next hand-over would find its patience spent
+	}
 	if f.only != nil && r != f.only {
 		f.closeLocal(true)
 		f.conn.StopReading()
