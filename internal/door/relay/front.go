@@ -2,6 +2,7 @@ package relay
 
 import (
 	"errors"
+	"time"
 
 	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/guard"
