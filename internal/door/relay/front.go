@@ -2,6 +2,7 @@ package relay
 
 import (
 	"errors"
+	"time"
 
 	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/guard"
@@ -128,7 +129,9 @@ func (f *front) bind() {
 	if r == f.route || f.isDone() {
 		return
 	}
-	f.route = r
+	if f.route = r; r.leads() {
+		f.downSince = time.Time{} // or the next hand-over would find its patience spent
+	}
 	if f.only != nil && r != f.only {
 		f.closeLocal(true)
 		f.conn.StopReading()
