@@ -53,6 +53,12 @@ func TestEachClientGetsItsOwnLiteTopicsInOrder(t *testing.T) {
 	})
 }
 
+func TestALitePushConsumerIsToldToConsumeInOrder(t *testing.T) {
+	withSDK(t, func(t *testing.T, _ *machine, s *sdk, _ *client) {
+		want(t, "FIFO", s.subscribe(pb.ClientType_LITE_PUSH_CONSUMER, "*").settings.GetSubscription().GetFifo(), true)
+	})
+}
+
 func TestWhereALiteSubscriptionStarts(t *testing.T) {
 	withSDK(t, func(_ *testing.T, _ *machine, s *sdk, _ *client) {
 		s.send("1 2 3", inLite("a"))

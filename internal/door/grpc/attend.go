@@ -181,9 +181,8 @@ func (l *Leader) admit(a *attendant, c caller, language string, settings *pb.Set
 	if err == nil && provide != nil {
 		err = provide()
 	}
-	lite := settings.GetClientType() == pb.ClientType_LITE_PUSH_CONSUMER || settings.GetClientType() == pb.ClientType_LITE_SIMPLE_CONSUMER
 	for _, t := range existing() {
-		if err == nil && lite {
+		if err == nil && isLite(settings) {
 			err = l.Pops.BindLite(name, t)
 		} else if err == nil {
 			// What may not be read yet is refused when it is asked for.
@@ -195,6 +194,10 @@ func (l *Leader) admit(a *attendant, c caller, language string, settings *pb.Set
 	return err
 }
 
+func isLite(s *pb.Settings) bool {
+	return s.GetClientType() == pb.ClientType_LITE_PUSH_CONSUMER || s.GetClientType() == pb.ClientType_LITE_SIMPLE_CONSUMER
+}
+
 func (l *Leader) answer(asked *pb.Settings) *pb.TelemetryCommand {
 	s := proto.CloneOf(asked)
 	if sub := s.GetSubscription(); sub != nil {
@@ -203,7 +206,8 @@ func (l *Leader) answer(asked *pb.Settings) *pb.TelemetryCommand {
 			waits.Next = append(waits.Next, durationpb.New(wait))
 		}
 		s.BackoffPolicy = &pb.RetryPolicy{MaxAttempts: int32(group.MaxAttempts()), Strategy: &pb.RetryPolicy_CustomizedBackoff{CustomizedBackoff: waits}}
-		sub.Fifo, sub.ReceiveBatchSize, sub.LongPollingTimeout = new(group.Orderly), new(int32(pushBatch)), durationpb.New(maxPoll)
+		// Unless it is told FIFO, a push consumer spreads a lite topic's batch over its threads.
+		sub.Fifo, sub.ReceiveBatchSize, sub.LongPollingTimeout = new(group.Orderly || isLite(s)), new(int32(pushBatch)), durationpb.New(maxPoll)
 		sub.LiteSubscriptionQuota, sub.MaxLiteTopicSize = new(int32(group.LiteQuota())), new(int32(pop.MaxLiteName))
 	}
 	return &pb.TelemetryCommand{Command: &pb.TelemetryCommand_Settings{Settings: s}}
