@@ -57,5 +57,42 @@
         </dependency>
       </dependencies>
     </profile>
+    <profile>
+      <id>sdk</id>
+      <dependencies>
+        <!-- The SDK has classes of the same names as rocketmq-proto's, on a protobuf of its own. -->
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-tools</artifactId>
+          <version>5.5.1</version>
+          <exclusions>
+            <exclusion><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-proto</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-client-java</artifactId>
+          <version>5.2.2</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>sdk-spring</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-tools</artifactId>
+          <version>5.5.1</version>
+          <exclusions>
+            <exclusion><groupId>org.apache.rocketmq</groupId><artifactId>rocketmq-proto</artifactId></exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-v5-client-spring-boot-starter</artifactId>
+          <version>2.3.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

@@ -30,9 +30,20 @@ func newClient(profile string, sourceDirs ...string) *client {
 // Too many cold JVMs at once would starve each other past the clients' fixed 3 s timeouts.
 var jvmSlots = make(chan struct{}, runtime.GOMAXPROCS(0)+1)
 
-// run starts one JVM for the scenarios that match a JUnit tag expression, and reports each
+// A target is where a JVM's clients connect, and what its scenarios' start, stop and kill do.
+type target struct {
+	namesrv, broker, grpc string
+	actions               map[string]func() error
+}
+
+func (c *client) run(t *testing.T, s *harness.Server, tags string, jvmFlags ...string) {
+	actions := map[string]func() error{"start": s.Start, "stop": s.Stop, "kill": s.Kill}
+	c.runAt(t, target{s.Namesrv, s.Broker, s.GRPC, actions}, tags, jvmFlags...)
+}
+
+// runAt starts one JVM for the scenarios that match a JUnit tag expression, and reports each
 // as a subtest. Runner.java describes the lines that it exchanges with the JVM.
-func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags ...string) {
+func (c *client) runAt(t *testing.T, server target, tags string, jvmFlags ...string) {
 	classpath, err := c.classpath()
 	if err != nil {
 		t.Fatal(err)
@@ -41,8 +52,8 @@ func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags
 	defer func() { <-jvmSlots }()
 
 	only := os.Getenv("COMPAT_SCENARIO")
-	cmd := jvm.Command(t.ArtifactDir(), server.Namesrv, append(jvmFlags,
-		"-Dcompat.broker="+server.Broker, "-Dcompat.server="+harness.Kind(),
+	cmd := jvm.Command(t.ArtifactDir(), server.namesrv, append(jvmFlags,
+		"-Dcompat.broker="+server.broker, "-Dcompat.grpc="+server.grpc, "-Dcompat.server="+harness.Kind(),
 		"-cp", classpath, "compat.Runner", tags, only)...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
@@ -58,7 +69,7 @@ func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags
 		t.Fatal(err)
 	}
 
-	scenarios := converse(t, server, stdout, stdin)
+	scenarios := converse(t, server.actions, stdout, stdin)
 	if err := cmd.Wait(); err != nil {
 		t.Fatalf("java: %v\n%s", err, stderr.Bytes()[max(0, stderr.Len()-8000):])
 	}
@@ -68,8 +79,7 @@ func (c *client) run(t *testing.T, server *harness.Server, tags string, jvmFlags
 }
 
 // converse serves the JVM until it exits, and returns how many scenarios it reported.
-func converse(t *testing.T, server *harness.Server, from io.Reader, to io.Writer) (scenarios int) {
-	actions := map[string]func() error{"start": server.Start, "stop": server.Stop, "kill": server.Kill}
+func converse(t *testing.T, actions map[string]func() error, from io.Reader, to io.Writer) (scenarios int) {
 	for lines := bufio.NewReader(from); ; {
 		line, err := lines.ReadString('\n')
 		if err != nil {

@@ -119,8 +119,12 @@ final class Clients {
     <T extends ClientConfig> T adopt(T client, Runnable shutdown) {
         client.setNamesrvAddr(Server.NAMESRV);
         client.setInstanceName(unique("client"));
-        shutdowns.add(shutdown);
+        onShutdown(shutdown);
         return client;
+    }
+
+    void onShutdown(Runnable shutdown) {
+        shutdowns.add(shutdown);
     }
 
     /** Shuts every client down and waits for that. Later calls start new ones. */

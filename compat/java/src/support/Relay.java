@@ -82,7 +82,7 @@ final class Relay implements Closeable {
         }, to);
     }
 
-    private static void untilClosed(Await.Step step, Closeable then) {
+    static void untilClosed(Await.Step step, Closeable then) {
         new Thread(() -> {
             try (then) {
                 while (true) {

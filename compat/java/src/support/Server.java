@@ -6,6 +6,7 @@ import java.io.IOException;
 final class Server {
     static final String NAMESRV = System.getProperty("rocketmq.namesrv.addr");
     static final String BROKER = System.getProperty("compat.broker");
+    static final String GRPC = System.getProperty("compat.grpc");
     static final String CLUSTER = "DefaultCluster";
     static final String BROKER_NAME = "broker-a";
     static final boolean IS_APOGEE = "apogee".equals(System.getProperty("compat.server"));
