@@ -49,6 +49,7 @@ type Registry struct {
 	groups   map[string]*group   // by broker name
 	absent   map[string]absentee // by broker name
 	arriving int                 // topics in the tables that links have begun and not ended
+	expected []string            // broker names that have yet to register
 	warmAt   time.Time
 	closed   bool
 }
@@ -129,6 +130,7 @@ func (r *Registry) add(m *member) {
 	if g == nil {
 		g = &group{members: map[int64]*member{}}
 		r.groups[m.Name] = g
+		r.expected = slices.DeleteFunc(r.expected, func(name string) bool { return name == m.Name })
 	}
 	g.members[m.ID] = m
 	if m.ID == MasterID {

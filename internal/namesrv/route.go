@@ -40,6 +40,9 @@ func (r *Registry) Route(topic string, lending Lending) ([]Share, error) {
 	if len(route) == 0 {
 		return nil, r.noRoute(topic)
 	}
+	if len(r.expected) > 0 && slices.ContainsFunc(route, func(s Share) bool { return s.Order }) {
+		return nil, refusal.Unavailable.Errorf("%s is kept in order, and %s has yet to register here; try again, or see apogee cluster status", topic, r.expected[0])
+	}
 	return route, nil
 }
 

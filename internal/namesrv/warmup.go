@@ -17,3 +17,11 @@ func (r *Registry) WarmsIn() time.Duration {
 	defer r.mu.RUnlock()
 	return max(time.Until(r.warmAt), 0)
 }
+
+// Expect withholds the routes of ordered topics until a broker with this name has registered. A
+// name server that has just started does not remember its queues, and keys would move without them.
+func (r *Registry) Expect(brokerName string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expected = append(r.expected, brokerName)
+}

@@ -1,9 +1,13 @@
 package server_test
 
 import (
+	"io"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -57,5 +61,56 @@ func TestAnOldElectionDoesNotUseUpPatience(t *testing.T) {
 		if took := time.Since(began); took < time.Second {
 			w.t.Errorf("a send waited only %s for the next leader", took)
 		}
+	})
+}
+
+// A slowOpening makes each store take longer to open than a name server takes to warm up.
+type slowOpening struct{ vfs.FS }
+
+func (d slowOpening) Lock(name string) (io.Closer, error) {
+	time.Sleep(2 * time.Second)
+	return d.FS.Lock(name)
+}
+
+func TestASlowStartLeavesTheWarmUpWhole(t *testing.T) {
+	inWorld(t, func(w *world) {
+		m := w.mutualBackup()[0]
+		m.kill()
+		m.process = w.network.Process(m.ip)
+		m.config.FS, m.config.Listen, m.config.Dial = slowOpening{m.disk}, m.process.Listen, m.process.Dial
+		var err error
+		m.Server, err = server.Start(m.config)
+		w.must(err)
+		var route wire.Route
+		w.dial(m.at(9876)).Call(wire.GetRoute, fields{"topic": "TBW102"}, nil).OK().JSON(&route)
+		want(w.t, "the number of groups in the first route", len(route.Brokers), 3)
+		for _, b := range route.Brokers {
+			want(w.t, b.Name+" has a master", b.Addresses[0] != "", true)
+		}
+	})
+}
+
+func TestNoKeyMovesWhileAGroupHasYetToStart(t *testing.T) {
+	inWorld(t, func(w *world) {
+		nodes := w.mutualBackup()
+		for _, port := range []int{10911, 10921, 10931} {
+			c := w.dial(nodes[0].at(port))
+			c.Call(wire.UpdateTopic, with(topicFields("orders", 2), fields{"order": true}), nil).OK()
+			c.pad("orders", 40) // so that each disk knows the topic to be committed
+		}
+		for _, m := range nodes {
+			m.kill()
+		}
+		w.must(nodes[0].disk.RemoveAll("data/groups/broker-c"))
+		c := w.dial(nodes[0].start().at(9876))
+		c.Call(wire.GetRoute, fields{"topic": "TBW102"}, nil).OK()
+		c.Call(wire.GetRoute, fields{"topic": "orders"}, nil).Want(wire.ServiceNotAvailable, "broker-c")
+
+		nodes[1].start()
+		nodes[2].start()
+		w.ready(nodes...)
+		var route wire.Route
+		w.dial(nodes[0].at(9876)).Call(wire.GetRoute, fields{"topic": "orders"}, nil).OK().JSON(&route)
+		want(w.t, "the order", route.OrderConf, "broker-a:2;broker-b:2;broker-c:2")
 	})
 }

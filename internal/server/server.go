@@ -86,8 +86,8 @@ func start(c Config) (_ *Server, err error) {
 	if l.namesrv != nil {
 		s.registry = namesrv.New(c.Clock, c.Log)
 		s.onStop(s.registry.Close)
-		if len(seats) != 1 {
-			s.registry.WarmUp(warmUpTime)
+		for i := 0; len(seats) > 1 && i < len(seats); i++ {
+			s.registry.Expect(seats[i].name)
 		}
 	}
 	if err := s.startGroups(&c, &r, seats, l.groups); err != nil {
@@ -97,6 +97,9 @@ func start(c Config) (_ *Server, err error) {
 		s.edge.Serve(l.grpc)
 	}
 	if l.namesrv != nil {
+		if len(seats) != 1 { // not sooner: no broker can register while the stores open
+			s.registry.WarmUp(warmUpTime)
+		}
 		s.connections.Accept(l.namesrv, nameserver.New(s.registry).Open)
 	}
 	s.started.Store(true)

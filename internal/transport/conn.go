@@ -69,7 +69,21 @@ func newConn(socket net.Conn, server *Server) *Conn {
 	c := &Conn{socket: socket, io: newSocket(socket), server: server, wakeWriter: make(chan struct{}, 1)}
 	c.reading, c.endReading = context.WithCancel(context.Background())
 	c.mu.changed.L, c.intake.conn = &c.mu, c
+	c.resetOnClose(true)
 	return c
+}
+
+// resetOnClose is on until an orderly close, so that the death of the process resets the connection.
+// After a reset Java clients retry their unanswered requests at once. After a plain close 4.9 waits
+// out each timeout, which fails a send and stalls a queue's consumer for 30 s.
+func (c *Conn) resetOnClose(reset bool) {
+	if tcp, ok := c.socket.(*net.TCPConn); ok {
+		seconds := -1
+		if reset {
+			seconds = 0
+		}
+		_ = tcp.SetLinger(seconds) // it fails only if the connection has ended
+	}
 }
 
 // Local returns the address on which the connection arrived.
@@ -195,6 +209,7 @@ func (c *Conn) close() (wasOpen bool) {
 		c.mu.changed.Broadcast()
 		c.endReading()
 		close(c.wakeWriter)
+		c.resetOnClose(false)
 		_ = c.socket.Close()
 	}
 	return wasOpen
