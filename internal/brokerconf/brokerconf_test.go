@@ -2,13 +2,13 @@ package brokerconf
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/server"
 )
 
@@ -201,24 +201,11 @@ func FuzzFile(f *testing.F) {
 			}
 			return
 		}
-		if again, err := Addresses(strings.Join(c.Peers, ",")); err != nil || !slices.Equal(again, c.Peers) {
+		if again, err := address.List(strings.Join(c.Peers, ",")); err != nil || !slices.Equal(again, c.Peers) {
 			t.Errorf("peers %q read back as %q, %v", c.Peers, again, err)
 		}
 		if _, err := complete(text+"\n\naclEnable=true", aBroker()); err == nil {
 			t.Error("the file hides a key that follows it")
-		}
-	})
-}
-
-func FuzzAddresses(f *testing.F) {
-	f.Add("localhost:9876; 127.0.0.1,[::1]:1,::1,[fe80::1%eth0]")
-	f.Fuzz(func(t *testing.T, list string) {
-		addresses, _ := Addresses(list)
-		for _, address := range addresses {
-			host, _, _ := SplitAddress(address)
-			if again, port, err := SplitAddress(net.JoinHostPort(host, "1")); err != nil || again != host || port != "1" {
-				t.Errorf("the host %q of %q reads back as %q, %v", host, address, again, err)
-			}
 		}
 	})
 }

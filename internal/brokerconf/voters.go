@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/server"
 )
 
@@ -77,9 +78,9 @@ func (f *File) enabled(name string) (*entry, error) {
 }
 
 func parseDLedgerPeers(list string) (ids, hosts []string, err error) {
-	for _, peer := range fields(list) {
-		id, address, _ := strings.Cut(peer, "-")
-		host, port, err := SplitAddress(address)
+	for _, peer := range address.Fields(list) {
+		id, at, _ := strings.Cut(peer, "-")
+		host, port, err := address.Split(at)
 		if err != nil || id == "" || port == "" {
 			return nil, nil, fmt.Errorf("%q is not an id and an address", peer)
 		} else if slices.Contains(ids, id) {

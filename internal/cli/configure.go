@@ -4,17 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/apogee/apogee/internal/brokerconf"
+	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/server"
 )
 
@@ -60,21 +58,8 @@ func (s *settings) settleNameServers(c *server.Config) error {
 		return errors.New("a broker needs a name server; give -n host:9876, namesrvAddr in the config file or NAMESRV_ADDR, " +
 			"or run `apogee serve`, which has its own")
 	}
-	c.NameServers, _ = withPorts(c.NameServers, server.DefaultConfig().NamesrvPort)
+	c.NameServers, _ = address.WithPorts(c.NameServers, address.NameServerPort)
 	return nil
-}
-
-// withPorts returns the distinct addresses as host:port, and one that was repeated, if any.
-func withPorts(addresses []string, usualPort int) (distinct []string, repeated string) {
-	for _, address := range addresses {
-		host, port, _ := brokerconf.SplitAddress(address) // the flag has checked it
-		if address = net.JoinHostPort(host, cmp.Or(port, strconv.Itoa(usualPort))); slices.Contains(distinct, address) {
-			repeated = address
-		} else {
-			distinct = append(distinct, address)
-		}
-	}
-	return distinct, repeated
 }
 
 // settlePlace checks a broker's id against its role. RocketMQ gives any master the id 0, so a slave
@@ -112,7 +97,7 @@ func (s *settings) checkPeers(c *server.Config) error {
 	if c.Role == server.Broker {
 		ownPort = c.BrokerPort
 	}
-	if _, repeated := withPorts(c.Peers, ownPort); repeated != "" {
+	if _, repeated := address.WithPorts(c.Peers, ownPort); repeated != "" {
 		return fmt.Errorf("%s names %s twice; list each node once, with its port if nodes share a host", s.source("peers"), repeated)
 	}
 	return nil
@@ -136,8 +121,8 @@ func (s *settings) settleHost(c *server.Config) error {
 		if ip, err := netip.ParseAddr(c.Advertise); err == nil && ip.IsLoopback() {
 			c.Host = c.Advertise // 127.0.0.2 does not reach a listener on 127.0.0.1
 		}
-		for _, address := range slices.Concat([]string{c.Advertise}, c.Peers, c.NameServers) {
-			if host, _, err := brokerconf.SplitAddress(address); err == nil && !isLoopback(host) {
+		for _, other := range slices.Concat([]string{c.Advertise}, c.Peers, c.NameServers) {
+			if host, _, err := address.Split(other); err == nil && !isLoopback(host) {
 				c.Host, reason = "0.0.0.0", host+" is not a loopback address, so Apogee has to listen on 0.0.0.0, which"
 				break
 			}

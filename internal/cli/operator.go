@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/apogee/apogee/internal/brokerconf"
+	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/remote"
-	"github.com/apogee/apogee/internal/server"
 )
 
 // An action is what an operator's command does. It returns what --json prints, and how to say that to people.
@@ -24,16 +24,16 @@ type action func(ctx context.Context, o *cluster.Operator, args []string) (resul
 // operatorCommand adds the flags that every command has which acts on a running cluster.
 func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobra.Command {
 	f := command.Flags()
-	nameServers := f.StringP("namesrv-addr", "n", "", "name servers, separated by ; or , (default: APOGEE_NAMESRV_ADDR, NAMESRV_ADDR or 127.0.0.1:9876)")
+	nameServers := nameServersFlag(f)
 	group := f.StringP("broker-name", "b", "", groupHelp)
 	timeout := f.Duration("timeout", 10*time.Minute, "how long to wait for the outcome")
 	asJSON := f.Bool("json", false, "print the outcome as JSON")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		addresses, err := brokerconf.Addresses(cmp.Or(*nameServers, os.Getenv("APOGEE_NAMESRV_ADDR"), os.Getenv("NAMESRV_ADDR"), "127.0.0.1"))
+		addresses, err := address.List(nameServers())
 		if err != nil {
 			return fmt.Errorf("--namesrv-addr: %w", err)
 		}
-		addresses, _ = withPorts(addresses, server.DefaultConfig().NamesrvPort)
+		addresses, _ = address.WithPorts(addresses, address.NameServerPort)
 		pool := remote.NewPool(new(net.Dialer).DialContext)
 		defer pool.Close()
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
@@ -56,6 +56,13 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 		return nil
 	}
 	return command
+}
+
+func nameServersFlag(f *pflag.FlagSet) func() string {
+	list := f.StringP("namesrv-addr", "n", "", "name servers, separated by ; or , (default: APOGEE_NAMESRV_ADDR, NAMESRV_ADDR or 127.0.0.1:9876)")
+	return func() string {
+		return cmp.Or(*list, os.Getenv("APOGEE_NAMESRV_ADDR"), os.Getenv("NAMESRV_ADDR"), "127.0.0.1")
+	}
 }
 
 func printJSON(out io.Writer, v any) error {

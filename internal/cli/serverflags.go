@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/apogee/apogee/internal/brokerconf"
+	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/server"
 )
 
@@ -56,7 +56,7 @@ func (l *addressList) Type() string   { return "addresses" }
 func (l *addressList) String() string { return strings.Join(*l, ",") }
 
 func (l *addressList) Set(list string) error {
-	addresses, err := brokerconf.Addresses(list)
+	addresses, err := address.List(list)
 	if err != nil {
 		return fmt.Errorf("%w; separate addresses with ; or a comma", err)
 	}

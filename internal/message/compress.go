@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
@@ -19,20 +20,54 @@ const MaxInflatedBytes = 64 << 20
 const (
 	compressedFlag = 1
 	codecMask      = 7 << 8
-	lz4Codec       = 1 << 8
-	zstdCodec      = 2 << 8
-	zlibCodec      = 3 << 8
 )
+
+// The sys flags of compressed bodies.
+const (
+	LZ4  = compressedFlag | 1<<8
+	Zstd = compressedFlag | 2<<8
+	Zlib = compressedFlag | 3<<8
+)
+
+type compressor interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+// A compressor's tables cost more to make than a small body does to compress.
+var compressors = map[int32]*sync.Pool{
+	LZ4: {New: func() any {
+		w := lz4.NewWriter(nil)
+		_ = w.Apply(lz4.BlockSizeOption(lz4.Block64Kb)) // the option is valid
+		return w
+	}},
+	Zstd: {New: func() any {
+		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1)) // likewise
+		return w
+	}},
+	Zlib: {New: func() any { return zlib.NewWriter(nil) }},
+}
+
+// Deflate compresses a body for one of those flags.
+func Deflate(body []byte, sysFlag int32) ([]byte, error) {
+	w, _ := compressors[sysFlag].Get().(compressor)
+	defer compressors[sysFlag].Put(w)
+	var out bytes.Buffer
+	w.Reset(&out)
+	_, err := w.Write(body)
+	err = errors.Join(err, w.Close())
+	return out.Bytes(), err
+}
 
 // Inflate returns a body as its producer had it.
 func Inflate(body []byte, sysFlag int32) ([]byte, error) {
 	if sysFlag&compressedFlag == 0 {
 		return body, nil
 	}
-	switch source := bytes.NewReader(body); sysFlag & codecMask {
-	case lz4Codec:
+	switch source := bytes.NewReader(body); sysFlag & (codecMask | compressedFlag) {
+	case LZ4:
 		return readAll(lz4.NewReader(source), nil)
-	case zstdCodec:
+	case Zstd:
 		r, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(MaxInflatedBytes))
 		if err == nil {
 			defer r.Close()
@@ -58,19 +93,15 @@ func readAll(r io.Reader, err error) (plain []byte, _ error) {
 // AsZlib returns a compressed body, and its sys flag, in the one form that every classic client
 // reads. RocketMQ 5's SDKs call both gzip and zlib "GZIP".
 func AsZlib(body []byte) (_ []byte, sysFlag int32, err error) {
-	const flag = compressedFlag | zlibCodec
 	r, err := gzip.NewReader(bytes.NewReader(body))
 	if errors.Is(err, gzip.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
-		_, err = Inflate(body, flag)
-		return body, flag, err
+		_, err = Inflate(body, Zlib)
+		return body, Zlib, err
 	}
 	plain, err := readAll(r, err)
 	if err != nil {
 		return nil, 0, err
 	}
-	var out bytes.Buffer
-	w := zlib.NewWriter(&out)
-	_, err = w.Write(plain)
-	err = errors.Join(err, w.Close())
-	return out.Bytes(), flag, err
+	body, err = Deflate(plain, Zlib)
+	return body, Zlib, err
 }

@@ -15,7 +15,7 @@ const (
 	valueEnd = 0x02
 )
 
-// Property names that the broker reads or writes.
+// Property names that brokers and clients read or write.
 const (
 	Tags     = "TAGS"
 	Keys     = "KEYS" // separated by spaces
@@ -48,8 +48,11 @@ const (
 	BornHost     = "__BORNHOST"
 	TraceContext = "TRACE_CONTEXT"
 
-	ReplyTo   = "REPLY_TO_CLIENT"
-	ReplyTime = "PUSH_REPLY_TIME"
+	Correlation = "CORRELATION_ID"
+	TimeToLive  = "TTL"
+	MessageType = "MSG_TYPE"
+	ReplyTo     = "REPLY_TO_CLIENT"
+	ReplyTime   = "PUSH_REPLY_TIME"
 )
 
 // All yields the pairs in order. Like the Java client, it skips any without a name or a value.

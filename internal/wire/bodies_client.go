@@ -35,6 +35,8 @@ type Subscription struct {
 	Language   string   `json:"expressionType"`
 	Version    LooseInt `json:"subVersion"`
 	Tags       []string `json:"tagsSet,omitempty"` // for admin tools
+	// RocketMQ filters a whole group's pulls by the hashes that one member has sent.
+	Hashes []LooseInt `json:"codeSet,omitempty"`
 }
 
 // A ClientCheck asks whether the broker can serve a subscription.

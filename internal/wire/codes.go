@@ -116,6 +116,8 @@ const (
 	NoMessage            Code = 208
 	PollingFull          Code = 209
 	PollingTimeout       Code = 210
+	FlushDiskTimeout     Code = 10
+	GoAway               Code = 1500
 	IllegalOperation     Code = 604
 )
 

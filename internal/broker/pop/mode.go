@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/placement"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
 )
@@ -73,9 +74,7 @@ func (s *Service) Assign(a Assignee) (queues []Queue, pops bool, err error) {
 	case at < 0: // given an error, it keeps its queues
 		return nil, false, refusal.NotOnline.Errorf("client %.200q has sent no heartbeat for group %.200q yet", a.Client, a.Group)
 	case a.Strategy == "AVG":
-		// The first members get one more, if they do not come out even.
-		start := func(member int) int { return member*(len(queues)/n) + min(member, len(queues)%n) }
-		return queues[start(at):start(at+1)], false, nil
+		return placement.Share(queues, at, n), false, nil
 	case a.Strategy == "AVG_BY_CIRCLE":
 		var own []Queue
 		for i := at; i < len(queues); i += n {

@@ -25,21 +25,6 @@ const (
 	maxEntries           = 4096 // in one call
 )
 
-// reserved are the properties that RocketMQ keeps for itself. Users can neither set nor see them here.
-var reserved = func() map[string]bool {
-	names := map[string]bool{}
-	for name := range strings.FieldsSeq(`TRACE_ON MSG_REGION KEYS TAGS WAIT DELAY RETRY_TOPIC REAL_TOPIC REAL_QID TRAN_MSG PGROUP
-		MIN_OFFSET MAX_OFFSET BUYER_ID ORIGIN_MESSAGE_ID TRANSFER_FLAG CORRECTION_FLAG MQ2_FLAG RECONSUME_TIME UNIQ_KEY
-		MAX_RECONSUME_TIMES CONSUME_START_TIME POP_CK POP_CK_OFFSET 1ST_POP_TIME TRAN_PREPARED_QUEUE_OFFSET DUP_INFO
-		EXTEND_UNIQ_INFO INSTANCE_ID CORRELATION_ID REPLY_TO_CLIENT TTL ARRIVE_TIME PUSH_REPLY_TIME CLUSTER MSG_TYPE
-		INNER_MULTI_QUEUE_OFFSET TIMER_DELAY_MS TIMER_DELAY_SEC TIMER_DELIVER_MS TIMER_ENQUEUE_MS TIMER_DEQUEUE_MS
-		TIMER_ROLL_TIMES TIMER_OUT_MS TIMER_DEL_UNIQKEY TIMER_DELAY_LEVEL __BORNHOST BORN_TIMESTAMP DLQ_ORIGIN_TOPIC
-		DLQ_ORIGIN_MESSAGE_ID __CRC32# ORIGIN_GROUP _SYS_MSG_PRIORITY_ __LITE_TOPIC`) {
-		names[name] = true
-	}
-	return names
-}()
-
 func checkTopic(t *pb.Resource) error {
 	return as(pb.Code_ILLEGAL_TOPIC, topic.CheckUsable(t.GetName()))
 }
@@ -79,7 +64,7 @@ func checkMessage(m *pb.Message) error {
 		size += len(key)
 	}
 	for name, value := range m.GetUserProperties() {
-		if size += len(name) + len(value); reserved[name] || name == "" || hasControl(name) || hasControl(value) {
+		if size += len(name) + len(value); message.Reserved(name) || name == "" || hasControl(name) || hasControl(value) {
 			return fail(pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY, "the property %.100q has a reserved name or a control character; rename it, or move it into the body", name)
 		}
 	}

@@ -127,7 +127,7 @@ func toMessage(t *pb.Resource, s *pb.Stored) *pb.Message {
 		case message.OriginID:
 			origin.MessageId = value
 		}
-		if !reserved[string(name)] {
+		if !message.Reserved(string(name)) {
 			if m.UserProperties == nil {
 				m.UserProperties = map[string]string{}
 			}

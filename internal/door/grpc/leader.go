@@ -20,6 +20,7 @@ import (
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/placement"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/store"
@@ -158,7 +159,7 @@ func (l *Leader) start(c caller, m *pb.Stored, p *pendingSend) (err error) {
 	}
 	queue := int(m.GetQueue())
 	if key := orderKey(m); key != nil && queue < 0 {
-		queue = position(key, t.WriteQueues)
+		queue = placement.OfKey(string(key), t.WriteQueues)
 	}
 	var sender member.Client = absent{}
 	if kind == topic.Transaction {

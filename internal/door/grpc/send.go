@@ -3,13 +3,13 @@ package grpc
 import (
 	"context"
 	"slices"
-	"unicode/utf16"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/placement"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -80,7 +80,7 @@ func (e *Edge) sendOne(ctx context.Context, c caller, v *view, shares []share, m
 		for _, s := range shares {
 			total += int(s.GetWriteQueues())
 		}
-		queue := int32(position(key, total))
+		queue := int32(placement.OfKey(string(key), total))
 		for first = 0; first < len(shares)-1 && queue >= shares[first].GetWriteQueues(); first++ {
 			queue -= shares[first].GetWriteQueues()
 		}
@@ -106,17 +106,6 @@ func orderKey(m *pb.Stored) []byte {
 		return key
 	}
 	return message.Properties(m.GetProperties()).Get(message.LiteTopic)
-}
-
-// position is where the classic Java client's selector puts a key, so that both kinds of producer
-// agree, and queues can be added without reordering.
-func position(key []byte, queues int) int {
-	var hash int32
-	for _, unit := range utf16.Encode([]rune(string(key))) {
-		hash = 31*hash + int32(unit)
-	}
-	at := int(hash) % max(queues, 1)
-	return max(at, -at)
 }
 
 // known refuses the name of a broker group that a client has made up or kept for too long.
