@@ -99,7 +99,7 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 		return nil, err
 	}
 	filters := new(filter.Compiler)
-	members, err := member.Open(s, topics, groups, filters, r.limits.memberBytes, c.Clock, c.log)
+	members, err := member.Open(s, topics, groups, filters, r.limits.memberBytes, c.ClientClock, c.log)
 	if err != nil {
 		return nil, err
 	}
@@ -122,14 +122,14 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 		return nil, err
 	}
 	b.onStop(transactions.Close)
-	locks := lock.New(s, topics, members, offsets, c.Clock)
+	locks := lock.New(s, topics, members, offsets, c.ClientClock)
 	b.onStop(locks.Close)
 	repeats := repeat.New(s)
 	retries := &retry.Service{Store: s, Topics: topics, Groups: groups, Timers: timers, Locks: locks}
 	queries := &query.Service{Store: s, Topics: topics, Timers: timers, Transactions: transactions}
 	pulls := &pull.Service{
 		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets,
-		Growth: growths, Filters: filters, Clock: c.Clock,
+		Growth: growths, Filters: filters, Clock: c.ClientClock,
 	}
 	pops := &pop.Service{
 		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Growth: growths, Retries: retries,

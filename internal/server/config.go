@@ -72,6 +72,7 @@ type Config struct {
 	// What the server runs on. Tests replace these.
 	FS           vfs.FS
 	Clock        clock.Clock
+	ClientClock  clock.Clock // by which clients fall silent and locks lapse; nil for Clock
 	Log          *slog.Logger
 	Listen       func(network, address string) (net.Listener, error)
 	Dial         remote.Dialer // nil for the machine's network

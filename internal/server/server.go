@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -60,6 +61,7 @@ func Start(c Config) (*Server, error) {
 }
 
 func start(c Config) (_ *Server, err error) {
+	c.ClientClock = cmp.Or(c.ClientClock, c.Clock)
 	r, err := c.resolve()
 	if err != nil {
 		return nil, err
@@ -75,7 +77,7 @@ func start(c Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s := &Server{Addresses: l.addresses(r.listenIP), failed: make(chan struct{})}
-	s.connections = transport.NewServer(r.limits.transport, c.Clock, c.Log)
+	s.connections = transport.NewServer(r.limits.transport, c.ClientClock, c.Log)
 	s.onStop(l.close)
 	defer func() {
 		if err != nil {
@@ -84,7 +86,7 @@ func start(c Config) (_ *Server, err error) {
 	}()
 	s.serveHTTP(l.http, httpdoor.Handler(s.Ready), r.limits.httpConnections, c.Log)
 	if l.namesrv != nil {
-		s.registry = namesrv.New(c.Clock, c.Log)
+		s.registry = namesrv.New(c.ClientClock, c.Log)
 		s.onStop(s.registry.Close)
 		for i := 0; len(seats) > 1 && i < len(seats); i++ {
 			s.registry.Expect(seats[i].name)
@@ -110,6 +112,15 @@ func start(c Config) (_ *Server, err error) {
 func (s *Server) Ready() bool {
 	return s.started.Load() && (s.registry == nil || s.registry.WarmsIn() == 0) &&
 		!slices.ContainsFunc(s.copies, func(c *cluster.Copy) bool { return !c.Ready() })
+}
+
+// NextTimer returns when the first timer or retry of a lone broker is due, in epoch milliseconds, or clock.Never.
+func (s *Server) NextTimer() (int64, error) {
+	here, _ := s.copies[0].Leader()
+	if here == nil {
+		return 0, errors.New("the broker has stopped")
+	}
+	return here.Door().Timers.NextDue()
 }
 
 func (s *Server) onStop(stop func()) { s.stops = append(s.stops, stop) }

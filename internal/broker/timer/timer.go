@@ -116,3 +116,15 @@ func (s *Service) Forget(id message.TopicID) error {
 	own := valueOf(id)
 	return s.store.PurgeIf(store.Timers, nil, func(value []byte) bool { return bytes.HasPrefix(value, own) })
 }
+
+// NextDue returns when the first timer that has not been recalled is due, or clock.Never.
+func (s *Service) NextDue() (due int64, err error) {
+	due = clock.Never
+	err = s.store.Scan(store.Timers, nil, nil, func(encoded, row []byte) bool {
+		if armed(row) {
+			due = decodeKey(encoded).due
+		}
+		return !armed(row)
+	})
+	return due, err
+}

@@ -1,0 +1,113 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	mq "github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/server"
+)
+
+func (w *world) clientConfig() mq.Config {
+	return mq.Config{NameServers: strings.Join(w.operator().NameServers, ";"), Dial: w.outside.Dial, Logger: slog.New(slog.NewTextHandler(w.t.Output(), nil))}
+}
+
+func TestTheGoClientFollowsAFailoverAtOnce(t *testing.T) {
+	faults := map[string]func(*machine){
+		"kill": (*machine).kill,
+		"silence": func(m *machine) {
+			m.isolate()
+			m.network.Cut(m.ip, outsideIP)
+		},
+	}
+	layouts := map[string]func(*world) []*machine{"voters": func(w *world) []*machine { return w.voters(3) }, "mutual backup": (*world).mutualBackup}
+	for layout, build := range layouts {
+		for name, fault := range faults {
+			t.Run(layout+", "+name, func(t *testing.T) {
+				inWorld(t, func(w *world) {
+					// An idle consumer notices silence only at its next request.
+					limit := map[string]time.Duration{"kill": 4 * time.Second, "silence": 12 * time.Second}[name]
+					if longest := failOver(w, build(w)[0], fault); longest > limit {
+						w.t.Errorf("a message took %s", longest)
+					}
+				})
+			})
+		}
+	}
+}
+
+// failOver returns the longest time from a send to its delivery.
+func failOver(w *world, leader *machine, fault func(*machine)) time.Duration {
+	var (
+		ctx     = context.Background()
+		mu      sync.Mutex
+		next    = map[string]int{}
+		longest time.Duration
+	)
+	c, err := mq.NewConsumer(ctx, w.clientConfig(), mq.ConsumerOptions{Group: "billing", Ordered: true, Subscriptions: []mq.Subscription{{Topic: "orders"}}},
+		func(_ context.Context, d *mq.Delivery) error {
+			mu.Lock()
+			defer mu.Unlock()
+			if string(d.Body) != fmt.Sprint(next[d.OrderKey()]) {
+				w.t.Errorf("%s has %s, want %d", d.OrderKey(), d.Body, next[d.OrderKey()])
+			}
+			next[d.OrderKey()], longest = next[d.OrderKey()]+1, max(longest, time.Since(d.SentAt()))
+			return nil
+		})
+	w.must(err)
+	defer func() { _ = c.Close() }()
+	p, err := mq.NewProducer(w.clientConfig(), mq.ProducerOptions{Timeout: 6 * time.Second}) // an election can take two rounds
+	w.must(err)
+	defer func() { _ = p.Close() }()
+	time.Sleep(2 * time.Second)
+	for i := range 1200 {
+		if time.Sleep(10 * time.Millisecond); i == 300 {
+			fault(leader)
+		}
+		w.must(p.SendAsync(ctx, mq.Message{Topic: "orders", OrderKey: fmt.Sprint(i % 24), Body: fmt.Append(nil, i/24)}, func(_ mq.Receipt, err error) {
+			if err != nil {
+				w.t.Error(err)
+			}
+		}))
+	}
+	time.Sleep(30 * time.Second)
+	mu.Lock()
+	defer mu.Unlock()
+	for key := range 24 {
+		want(w.t, "the messages of a key", next[fmt.Sprint(key)], 50)
+	}
+	return longest
+}
+
+func TestTheGoClientAvoidsAGroupThatIsDownButKeepsItsKeys(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.nameServer()
+		a, b := w.broker("broker-a", server.AsyncMaster, 0).start(), w.broker("broker-b", server.AsyncMaster, 0).start()
+		w.ready(a, b)
+		a.dial().createTopic("orders", 1)
+		b.dial().createTopic("orders", 1)
+		p, err := mq.NewProducer(w.clientConfig(), mq.ProducerOptions{})
+		w.must(err)
+		defer func() { _ = p.Close() }()
+		send := func(key string) string {
+			receipt, _ := p.Send(context.Background(), mq.Message{Topic: "orders", OrderKey: key, Body: []byte("x")})
+			return receipt.Broker
+		}
+		want(w.t, "the groups of two keys", send("0")+" "+send("1"), "broker-a broker-b")
+		w.network.Cut(b.ip, outsideIP)
+		want(w.t, "the time for ten sends", took(func() {
+			for range 10 {
+				want(w.t, "the group", send(""), "broker-a")
+			}
+		}), 1500*time.Millisecond)
+		b.kill()
+		want(w.t, "the groups of two keys", send("0")+" "+send("1"), "broker-a ")
+		time.Sleep(2 * time.Minute)
+		want(w.t, "the groups of two keys, once Java's have moved too", send("0")+" "+send("1"), "broker-a broker-a")
+	})
+}
