@@ -20,7 +20,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, c.CommandPath())
 	})
-	root.AddCommand(serveCommand(serve), namesrvCommand(serve), brokerCommand(serve), clusterCommand(), topicCommand(), checkCommand(), backupCommand(), benchCommand())
+	root.AddCommand(serveCommand(serve), namesrvCommand(serve), brokerCommand(serve), produceCommand(), consumeCommand(),
+		clusterCommand(), topicCommand(), checkCommand(), backupCommand(), benchCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
