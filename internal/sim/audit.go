@@ -23,6 +23,11 @@ func (s *sim) audit() {
 		s.auditCursors(q)
 		ends = append(ends, q.first, q.end())
 	}
+	if s.popping {
+		for _, g := range poppers {
+			s.auditLeases(g)
+		}
+	}
 	s.note("audit: queues span %v", ends)
 	s.Counts["audits"]++
 	s.model.latest = s.now()
@@ -87,6 +92,7 @@ func (s *sim) judgeTrim(q *queue, first int64) {
 		for i, c := range q.cursors {
 			s.require(c.passed > q.first, ErrLost, "message %v left %v before group %s had read it", m, q, groups[i])
 		}
+		s.trimLanes(q, q.first)
 		s.Counts["messages trimmed"]++
 	}
 }

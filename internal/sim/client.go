@@ -136,9 +136,13 @@ func (s *sim) judge(r *request) {
 
 // ask makes a request outside the workload, with no faults, and returns its reply.
 func (s *sim) ask(code wire.Code, f fields, refusals ...wire.Code) *wire.Command {
+	return s.askWith(code, f, nil, refusals...)
+}
+
+func (s *sim) askWith(code wire.Code, f fields, body any, refusals ...wire.Code) *wire.Command {
 	defer func(calm bool) { s.calm = calm }(s.calm)
 	s.calm = true
-	r := &request{code: code, fields: f}
+	r := &request{code: code, fields: f, body: body}
 	s.transmit(r)
 	s.runDisk(false)
 	reply := r.reply()

@@ -44,6 +44,9 @@ func (s *sim) advance(d time.Duration, fired func()) {
 func (s *sim) jump(d time.Duration) {
 	s.note("the clock jumps by %v", d)
 	s.Counts["clock jumps"]++
+	if d < 0 {
+		s.model.endLeases(s.now())
+	}
 	s.clock.skew.Add(int64(d))
 	s.model.reach(s.now())
 	s.model.distrustLocks()

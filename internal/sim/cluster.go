@@ -56,7 +56,9 @@ type fleet struct {
 	nameServers []*machine
 	brokers     []*machine // with mutual backup, the same
 	groups      []*brokerGroup
+	sdk         *sdk // nil if no client speaks gRPC
 
+	faultless  bool // the whole run
 	strict     bool // no request may fail
 	mastersUse bool // clients talk to broker id 0 alone, as stock ones do
 	held       bool // clients start no operation
@@ -96,7 +98,7 @@ func (f *fleet) direct() {
 	switch n := f.below(16); {
 	case n == 0:
 		f.count("runs with no fault")
-		f.strict = true
+		f.strict, f.faultless = true, true
 		f.sleep(8 * time.Second)
 	case n == 1 && f.hasVoters():
 		f.rollingRestart()
@@ -168,6 +170,7 @@ func (f *fleet) windUp() {
 		m.kill()
 	}
 	f.mu.Unlock()
+	f.sdk.hangUp()
 	f.operator.Pool.Close()
 	time.Sleep(time.Minute) // for the dead to end their goroutines
 }

@@ -125,6 +125,8 @@ func (f *fleet) audit() {
 	f.hold()
 	f.strict = false
 	f.sleep(maxTimer + time.Second)
+	f.judgePops(false)
+	f.drainJobs()
 	// A flipped bit that the audit is the first to meet has that copy replaced, and read again.
 	for tries := 0; !f.auditCopies(); tries++ {
 		f.require(f.flipped && tries < 2, ErrProgress, "a copy that has caught up cannot be read")
@@ -132,6 +134,7 @@ func (f *fleet) audit() {
 		f.sleep(2 * time.Second)
 		f.settle()
 	}
+	f.judgePops(true)
 	for _, m := range f.model.sorted() {
 		f.require(m.found != nil || m.states != live, ErrLost, "message %v is not in %s", m, m.topic.name)
 	}
@@ -176,7 +179,7 @@ func (c *caller) auditCopy() (ends []int64) {
 		ends = append(ends, end)
 	}
 	offset, answered := c.offset()
-	if !answered {
+	if !answered || !c.auditPops() {
 		return nil
 	}
 	c.judgeOffset(offset)
@@ -207,6 +210,7 @@ func (c *caller) readAll(q *queue) (end int64, ok bool) {
 func (f *fleet) forgive(heir *machine) (atRisk []promise) {
 	g, c := f.groups[0], f.callerOf(f.groups[0], heir)
 	defer c.hangUp()
+	f.forgivePops()
 	for _, q := range g.queues() {
 		var end int64
 		f.await(writeLimit, "reading a slave", func() (ok bool) {

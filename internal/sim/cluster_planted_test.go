@@ -144,6 +144,24 @@ func TestATimerFiredTwiceAcrossAFailoverIsCaught(t *testing.T) {
 	wantCaughtInCluster(t, (*fleet).killLeaders, []error{ErrTwice}, reviveTimers)
 }
 
+// lateBlackout leaves time for checkpoints that have leases in them.
+func lateBlackout(f *fleet) {
+	f.sleep(3 * electionTime)
+	f.blackout()
+}
+
+func TestAnAcknowledgementThatAFailoverUndoesIsCaught(t *testing.T) {
+	wantCaughtInCluster(t, lateBlackout, []error{ErrTwice}, undoAcknowledgements)
+}
+
+func TestALeaseThatAFailoverLosesIsCaught(t *testing.T) {
+	wantCaughtInCluster(t, lateBlackout, []error{ErrLost}, dropLeases)
+}
+
+func TestAMessageGroupThatAFailoverForgetsIsCaught(t *testing.T) {
+	wantCaughtInCluster(t, lateBlackout, []error{ErrOrder}, forgetChains)
+}
+
 // The product gives an empty log a new identity by itself. So the wiped node is refilled from
 // the copy that has least, as an operator might, and gets its old identity back.
 func TestAWipedNodeThatKeepsItsIdentityIsCaught(t *testing.T) {

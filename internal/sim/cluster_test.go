@@ -37,6 +37,9 @@ var clusterBranches = append(slices.Collect(maps.Values(milestones)),
 	"power cuts during "+truncation, "power cuts during "+receiving, "power cuts during "+installing, "power cuts during "+rewinding,
 	"power cuts during "+settingAside, "operations failed", "operations unknown", "retries", "sends that no slave had", "timers fired",
 	"decisions", "sends back", "offsets checked", "locks granted", "locks refused", "topics created",
+	"messages popped again", "messages popped by gRPC", "gRPC calls unknown", "acknowledgements", "leases changed", "stale handles",
+	"dead letters of "+workers.String(), "dead letters of "+inTurn.String(), "messages popped behind another of their group",
+	"pulls of a popped topic that retention has trimmed",
 )
 
 func TestClusterSeeds(t *testing.T) {

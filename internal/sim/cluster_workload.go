@@ -21,9 +21,10 @@ type brokerGroup struct {
 	name string
 	port int
 
-	orders, brief, retries *queue
-	promises               []promise
-	created                []string // topics
+	orders, brief, retries, jobs *queue
+	letters                      [len(poppers)][]*letter
+	promises                     []promise
+	created                      []string // topics
 	// The offset in brief is the last one acknowledged, or any that went unanswered: a request
 	// that was given up may arrive at any time.
 	committed int64
@@ -38,7 +39,7 @@ type promise struct {
 	copied bool // a sync master has said that a slave has it
 }
 
-func (g *brokerGroup) queues() []*queue { return []*queue{g.orders, g.brief, g.retries} }
+func (g *brokerGroup) queues() []*queue { return []*queue{g.orders, g.brief, g.retries, g.jobs} }
 
 func newQueue(topicName string) *queue {
 	t := &topic{name: topicName}
@@ -49,12 +50,13 @@ func newQueue(topicName string) *queue {
 func (f *fleet) startTraffic() {
 	f.model.topics = nil
 	for _, g := range f.groups {
-		g.orders, g.brief, g.retries = newQueue(orderedTopic), newQueue(briefTopic), newQueue(retryTopic)
+		g.orders, g.brief, g.retries, g.jobs = newQueue(orderedTopic), newQueue(briefTopic), newQueue(retryTopic), newQueue(jobsTopic)
 		c := f.callerOf(g, f.brokers[0])
 		for _, q := range g.queues() {
 			f.await(writeLimit, "creating a topic", func() bool { return c.createTopic(q.topic.name) })
 		}
 		f.await(writeLimit, "the first commit", c.commit)
+		c.preparePops()
 		c.hangUp()
 	}
 	// Promotions may lose what a slave lacks, and the workload needs its topics.
@@ -73,11 +75,12 @@ func (f *fleet) startTraffic() {
 			f.loop(g, 1500*time.Millisecond, locker(member))
 		}
 	}
+	f.startPops()
 }
 
 func (c *caller) createTopic(name string) bool {
 	f := fields{"topic": name, "readQueueNums": 1, "writeQueueNums": 1, "perm": 6}
-	if name == briefTopic {
+	if name == briefTopic || name == jobsTopic {
 		f["attributes"] = "+reserve.time=1s"
 	}
 	result, _ := c.call("create "+name, wire.UpdateTopic, f, nil)

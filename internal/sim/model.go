@@ -18,6 +18,7 @@ type model struct {
 	halves   []*sent // whose offsets are known
 
 	lastID        int
+	ticks         int   // see moment
 	lastLogOffset int64 // of a send that was acknowledged
 	latest        int64 // the furthest that the clock has been since the last audit
 }
@@ -61,6 +62,9 @@ type topic struct {
 	sizes     []int // the numbers of queues that it may have; 0 if it may not exist
 	queues    []*queue
 	deleted   bool
+
+	popped, wasReset [len(poppers)]bool
+	unanswered       [len(poppers)]int // receives, each of which may have cost its messages an attempt
 }
 
 type queue struct {
@@ -70,6 +74,7 @@ type queue struct {
 	seen    []*sent // by offset, for ever
 	cursors [len(groups)]cursor
 	locks   [len(lockers)]hold
+	lanes   [len(poppers)]lane
 }
 
 func (q *queue) String() string { return fmt.Sprintf("%s/%d", q.topic.name, q.number) }

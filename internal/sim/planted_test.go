@@ -102,16 +102,67 @@ func TestACheckpointAheadOfTheLogIsCaught(t *testing.T) {
 
 func TestATimerFiredTwiceIsCaught(t *testing.T) { wantCaught(t, ErrTwice, "message", reviveTimers) }
 
-// reviveTimers puts timers' rows that one checkpoint had back into later ones.
-func reviveTimers(o *Options) {
-	timers, table := map[string][]byte{}, []byte{byte(store.Timers)}
+func reviveTimers(o *Options) { revive(o, store.Timers) }
+
+// revive puts a table's rows that one checkpoint had back into later ones.
+func revive(o *Options, of store.Table) {
+	kept, table := map[string][]byte{}, []byte{byte(of)}
 	o.Tamper = editRows(func(rows *state.DB, applied uint64) (uint64, error) {
-		for key, value := range timers {
+		for key, value := range kept {
 			rows.Stage([]byte(key), value)
 		}
 		return applied, rows.Scan(table, table, func(key, value []byte) bool {
-			timers[string(key)] = slices.Clone(value)
+			kept[string(key)] = slices.Clone(value)
 			return true
 		})
 	})
+}
+
+// editLeases changes each lease's row before a start, and removes it if edit returns nil.
+// The layout is in pop's rows.go.
+func editLeases(edit func(row []byte) []byte) func(*Options) {
+	return func(o *Options) {
+		o.Tamper = editRows(func(rows *state.DB, applied uint64) (uint64, error) {
+			table := []byte{byte(store.Leases)}
+			return applied, rows.Scan(table, table, func(key, row []byte) bool {
+				rows.Stage(slices.Clone(key), edit(slices.Clone(row)))
+				return true
+			})
+		})
+	}
+}
+
+func clearInLeases(from, until int) func(*Options) {
+	return editLeases(func(row []byte) []byte {
+		clear(row[from:until])
+		return row
+	})
+}
+
+var (
+	undoAcknowledgements = func(o *Options) { revive(o, store.Leases) }
+	dropLeases           = editLeases(func([]byte) []byte { return nil })
+	forgetLeaseEnds      = clearInLeases(0, 8)
+	forgetChains         = clearInLeases(16, 24)
+	forgetAttempts       = clearInLeases(28, 30)
+)
+
+func TestAnAcknowledgementThatIsUndoneIsCaught(t *testing.T) {
+	wantCaught(t, ErrTwice, "acknowledgement was answered", undoAcknowledgements)
+}
+
+func TestALeaseThatIsNotStoredIsCaught(t *testing.T) {
+	wantCaught(t, ErrLost, "the committed offset passed it", dropLeases)
+}
+
+func TestALeaseThatARestartEndsIsCaught(t *testing.T) {
+	wantCaught(t, ErrEarly, "within a lease", forgetLeaseEnds)
+}
+
+func TestAMessageGroupThatARestartForgetsIsCaught(t *testing.T) {
+	wantCaught(t, ErrOrder, "which follows it", forgetChains)
+}
+
+func TestAttemptsThatARestartForgetsAreCaught(t *testing.T) {
+	wantCaught(t, ErrLost, "follows attempt", forgetAttempts)
 }

@@ -47,6 +47,7 @@ func (s *sim) sendPlain() {
 		m := d.messages[0]
 		m.key = 1 + s.random.IntN(orderKeys)
 		m.queue = m.key % len(m.topic.queues)
+		d.properties = d.properties.Append(message.MessageGroup, fmt.Sprint(m.key))
 		s.attempt(d)
 	}
 }

@@ -88,6 +88,11 @@ type sim struct {
 	flight   []*request // sent in this step
 	disorder disorder   // of this step
 	retries  []func()   // sends whose replies were lost
+
+	popping   bool
+	handles   []*delivery
+	letters   [len(poppers)][]*letter
+	leasesEnd int64 // no lease lasts longer
 }
 
 // disorder is what has happened that excuses a request.
@@ -102,6 +107,9 @@ type violation struct{ error }
 // Run runs one seed. It sets GOMAXPROCS to 1 meanwhile, so do not call it from a parallel test.
 func Run(t *testing.T, o Options) Result {
 	return play(t, o, func(s *sim) {
+		if !s.oneIn(3) { // groups that pop hold retention back, so some runs have none
+			s.startPopping()
+		}
 		for range o.Steps {
 			s.work()
 		}

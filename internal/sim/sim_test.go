@@ -30,6 +30,9 @@ var rareBranches = []string{
 	"timers fired", "recalls", "decisions repeated", "checks", "sends back to " + deadLetterTopic, "resets",
 	"locks refused", "waits for a parent queue", "topic deletions",
 	"messages trimmed", "power cuts during rewrite", "power cuts during deletion", "failures for lack of space",
+	"messages popped again", "pops with no answer", "acknowledgements", "batches of acknowledgements", "leases changed", "stale handles",
+	"dead letters of " + workers.String(), "dead letters of " + inTurn.String(), "messages popped behind another of their group",
+	"resets of a group that pops", "messages trimmed after a group had popped them",
 }
 
 func TestSeeds(t *testing.T) {

@@ -63,9 +63,12 @@ var workload = []choice{
 }
 
 func (s *sim) work() {
-	if s.anyQueue() == nil {
+	switch {
+	case s.anyQueue() == nil:
 		s.step(s.growTopic)
-	} else {
+	case s.popping && s.oneIn(3):
+		s.choose(popWorkload)
+	default:
 		s.choose(workload)
 	}
 }
@@ -74,7 +77,11 @@ func (s *sim) work() {
 func (s *sim) burst() {
 	for range pick(s, 1, 1, 2, 4, 8) {
 		if s.node.process != nil {
-			s.choose(pipelined)
+			requests := pipelined
+			if s.popping && s.oneIn(5) {
+				requests = popRequests
+			}
+			s.choose(requests)
 			s.nudgeDisk()
 		}
 	}
@@ -132,7 +139,8 @@ func (s *sim) stall() {
 	s.audit()
 }
 
-// finish stops the faults. Every open transaction must then commit, and every timer fire.
+// finish stops the faults. Every open transaction must then commit, every timer fire, and every
+// message that has been popped and not acknowledged return.
 func (s *sim) finish() {
 	s.audit()
 	s.calm = true
@@ -143,10 +151,11 @@ func (s *sim) finish() {
 		}
 	}
 	s.audit()
-	last := s.now()
+	last := max(s.now(), s.leasesEnd)
 	for _, m := range s.model.awaited {
 		last = max(last, m.until)
 	}
 	s.jump(time.Duration(last-s.now()) * time.Millisecond)
 	s.pass(time.Second)
+	s.finishPops()
 }
