@@ -41,7 +41,7 @@ func TestAChangedLeaseEndsWhenItWasToldTo(t *testing.T) {
 		s.ack(got[1:]...) // RocketMQ brings b back
 		time.Sleep(50 * time.Second)
 		want(t, "the wait", took(func() { got = s.expect("a#2", waiting(20*time.Second)) }), 10*time.Second)
-		time.AfterFunc(time.Second, func() { s.change(got[0], 0) })
+		time.AfterFunc(time.Second, func() { s.wantCode(s.tryChange(got[0], 0).GetStatus(), pb.Code_OK) })
 		want(t, "the wait", took(func() { s.ack(s.expect("a#3", waiting(20*time.Second))...) }), time.Second)
 		refused := s.tryChange(got[0], time.Minute)
 		s.wantCode(refused.GetStatus(), pb.Code_INVALID_RECEIPT_HANDLE)
@@ -165,6 +165,42 @@ func TestAPushConsumersLeaseLastsAsLongAsItDoes(t *testing.T) {
 		s.change(got[0], 0) // as the Node.js SDK reports a failure
 		want(t, "the third back-off", took(func() { s.expect("d#4", pushed, waiting(20*time.Second)) }), 10*time.Second)
 	})
+}
+
+// Some SDKs say goodbye with receives still open, and drop what those bring.
+func TestAConsumerThatHasSaidGoodbyeIsGivenNothing(t *testing.T) {
+	withSDK(t, func(t *testing.T, m *machine, s *sdk, _ *client) {
+		s.send("a")
+		s.ack(s.expect("a", pushed)...)
+		time.AfterFunc(time.Second, func() { s.presence("NotifyClientTermination") })
+		want(t, "the open receive's wait", took(func() { s.expect("", pushed, waiting(20*time.Second)) }), time.Second)
+		s.send("b")
+		s.expect("", pushed) // the goodbye overtook it
+		m.sdk().expect("b", pushed)
+		time.Sleep(2 * time.Second)
+		s.send("c")
+		s.expect("c", pushed) // it has been started again
+	})
+}
+
+// An SDK that closes ends its stream and says goodbye at once, so either may be heard first.
+func TestAGoodbyeAfterABrokenConnectionStillFreesItsLeases(t *testing.T) {
+	for name, cut := range map[string]func(*machine, *telemetry){
+		"the stream ends":     func(_ *machine, stream *telemetry) { stream.close() },
+		"the broker restarts": func(m *machine, _ *telemetry) { m.restart() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withSDK(t, func(t *testing.T, m *machine, s *sdk, _ *client) {
+				stream := s.subscribe(pb.ClientType_PUSH_CONSUMER, "*")
+				s.send("a")
+				s.expect("a", pushed)
+				cut(m, stream)
+				time.Sleep(time.Second)
+				s.presence("NotifyClientTermination")
+				want(t, "the wait", took(func() { m.sdk().expect("a#2", waiting(20*time.Second)) }), time.Second)
+			})
+		})
+	}
 }
 
 func TestARepeatedAttemptGetsWhatTheFirstLost(t *testing.T) {

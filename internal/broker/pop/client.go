@@ -35,6 +35,9 @@ type clientKey struct {
 type client struct {
 	seenAt   int64
 	attempts []attempt // the latest that got messages
+	// Some SDKs say goodbye with receives open or on their way, and drop what those bring.
+	gone   chan struct{}
+	leftAt int64 // 0 until gone is closed
 }
 
 type attempt struct {
@@ -50,20 +53,39 @@ type clients struct {
 
 func ownerOf(clientID string) uint32 { return max(uint32(xxhash.Sum64String(clientID)), 1) }
 
-// Seen says that a consumer is alive.
-func (s *Service) Seen(group, clientID string) {
-	if clientID != "" {
-		s.clients.see(clientKey{group, ownerOf(clientID)}, s.now())
+// doubted is an owner that is never heard from. Its leases do not renew, yet a goodbye can find them.
+func doubted(owner uint32) uint32 { return max(^owner, 1) }
+
+// Seen says that a consumer is alive. The channel is closed once it has said goodbye.
+func (s *Service) Seen(group, clientID string) (gone <-chan struct{}) {
+	if clientID == "" {
+		return nil
 	}
+	return s.clients.see(clientKey{group, ownerOf(clientID)}, s.now())
 }
 
-func (cs *clients) see(key clientKey, now int64) {
+// see returns a channel that is closed once the client has said goodbye.
+func (cs *clients) see(key clientKey, now int64) (gone <-chan struct{}) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if c := cs.byKey[key]; c != nil {
-		c.seenAt = now
-	} else if len(cs.byKey) < maxClients { // or its leases simply lapse
-		cs.byKey[key] = &client{seenAt: now}
+	c := cs.byKey[key]
+	if c == nil && len(cs.byKey) >= maxClients {
+		return nil // its leases simply lapse
+	} else if c == nil || c.leftAt != 0 && now >= c.leftAt+leavingTime {
+		c = &client{gone: make(chan struct{})}
+		cs.byKey[key] = c
+	}
+	c.seenAt = now
+	return c.gone
+}
+
+func (cs *clients) leave(key clientKey, now int64) {
+	cs.see(key, now) // its first receive may be on its way
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if c := cs.byKey[key]; c != nil && c.leftAt == 0 {
+		c.leftAt = now
+		close(c.gone)
 	}
 }
 
@@ -88,7 +110,10 @@ func (s *Service) renewer(group string, now int64) func(*entry) {
 
 // Leave says that a consumer has stopped, so its messages need not wait for it.
 func (s *Service) Leave(group, clientID string) {
-	for _, sub := range s.disown(group, clientID, 0, leavingTime) {
+	owner, now := ownerOf(clientID), s.now()
+	s.clients.leave(clientKey{group, owner}, now) // first, so that no lease is made behind disown
+	for _, sub := range s.subscriptionsOf(group) {
+		sub.disown(func(e *entry) bool { return e.owner == owner || e.owner == doubted(owner) }, 0, now+leavingTime)
 		if sub.lite {
 			s.dropLiteClients(sub, func(in *interest) bool { return in.client == clientID })
 		}
@@ -97,29 +122,26 @@ func (s *Service) Leave(group, clientID string) {
 
 // Doubt says that a consumer's connection has broken.
 func (s *Service) Doubt(group, clientID string) {
-	s.disown(group, clientID, s.now()-doubtTime, doubtfulLife)
-}
-
-// disown has a client's leases that were made since a time end after so many milliseconds.
-// It returns the group's subscriptions.
-func (s *Service) disown(group, clientID string, since, after int64) (subs []*subscription) {
-	s.mu.RLock()
-	subs = slices.Collect(maps.Keys(s.byGroup[group]))
-	s.mu.RUnlock()
 	owner, now := ownerOf(clientID), s.now()
-	for _, sub := range subs {
-		sub.disown(owner, since, now+after)
+	for _, sub := range s.subscriptionsOf(group) {
+		sub.disown(func(e *entry) bool { return e.owner == owner && e.poppedAt >= now-doubtTime }, doubted(owner), now+doubtfulLife)
 	}
-	return subs
 }
 
-func (sub *subscription) disown(owner uint32, since, until int64) {
+func (s *Service) subscriptionsOf(group string) []*subscription {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.byGroup[group]))
+}
+
+// disown gives some leases another owner, or none, and a time to end.
+func (sub *subscription) disown(chosen func(*entry) bool, heir uint32, until int64) {
 	sub.mu.Lock()
 	defer sub.mu.Unlock()
 	for l := range sub.eachLane {
 		for e := range l.all {
-			if e.owner == owner && e.poppedAt >= since {
-				e.owner, e.visibleAt = 0, until
+			if chosen(e) {
+				e.owner, e.visibleAt = heir, until
 				l.changed(e)
 			}
 		}

@@ -43,6 +43,8 @@ type Request struct {
 
 	Wait time.Duration
 	Stop <-chan struct{} // ends the wait early
+
+	gone <-chan struct{} // closed once Client has said goodbye
 }
 
 // A Handle names one delivery of a message to a group.
@@ -113,12 +115,21 @@ func (s *Service) Receive(ctx context.Context, r *Request) ([]Leased, error) {
 		return nil, err
 	} else if err := <-taken.committed; err != nil {
 		return nil, err
-	} else if ctx.Err() != nil {
+	} else if ctx.Err() != nil || r.abandoned() {
 		s.Release(r.Group, handlesOf(taken.leased))
 		return nil, ctx.Err()
 	}
 	s.noteAttempt(r, taken.leased)
 	return taken.leased, nil
+}
+
+func (r *Request) abandoned() bool {
+	select {
+	case <-r.gone:
+		return true
+	default:
+		return false
+	}
 }
 
 func handlesOf(leased []Leased) []Handle {
@@ -161,7 +172,7 @@ func (s *Service) accept(r *Request) (sub *subscription, in *interest, err error
 		return nil, nil, refusal.Invalid.Errorf("a message cannot be invisible for %s; use up to %s", r.Invisible, MaxInvisible)
 	}
 	r.MaxMessages, r.Wait = min(max(r.MaxMessages, 1), MaxMessages), min(r.Wait, MaxWait)
-	s.Seen(r.Group, r.Client)
+	r.gone = s.Seen(r.Group, r.Client)
 	if s.readsLite(r.Group, t) {
 		sub = s.subscription(t.ID, subscriptionKey{r.Group, true})
 		return sub, s.liteInterest(sub, r.Client), nil
@@ -249,6 +260,8 @@ func (s *Service) await(ctx context.Context, r *Request, sub *subscription, in *
 		case <-over:
 			return nil, nil
 		case <-r.Stop:
+			return nil, nil
+		case <-r.gone:
 			return nil, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()

@@ -290,7 +290,7 @@ func (s *Service) load() error {
 		for l := range sub.eachLane {
 			for e := range l.all {
 				if e.owner != 0 && e.poppedAt >= newest-doubtTime {
-					e.owner, e.visibleAt = 0, now+doubtfulLife
+					e.owner, e.visibleAt = doubted(e.owner), now+doubtfulLife
 				}
 			}
 		}
