@@ -13,7 +13,7 @@ const (
 	jobsTopic = "jobs" // is popped, and retention takes it as soon as it may
 	jobKeys   = 3
 	// drainLimit outlasts the longest lease, and the wait for a message that could not be read.
-	drainLimit = 40 * time.Second
+	drainLimit = 90 * time.Second
 	// manyLost stands for any number of lost answers: a node that passes a receive on repeats it.
 	manyLost = 1 << 20
 )

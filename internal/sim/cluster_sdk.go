@@ -18,19 +18,23 @@ import (
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 )
 
-// sdkInvisible is the least that the gRPC door takes on a receive.
-const sdkInvisible = 10 * time.Second
+const (
+	sdkInvisible = 10 * time.Second // the least that the gRPC door takes on a receive
+	pushLease    = 40 * time.Second // the least that a push consumer's lease lasts
+)
 
 // An sdk pops by gRPC, through any node and from any broker group.
 type sdk struct {
 	*fleet
 	dice
-	node *machine
-	conn *grpc.ClientConn // nil if it is not connected
+	push    bool // its leases renew themselves
+	attempt int  // names a push consumer's receive, and stays the same until one is answered
+	node    *machine
+	conn    *grpc.ClientConn // nil if it is not connected
 }
 
 func (f *fleet) newSDK() *sdk {
-	f.sdk = &sdk{fleet: f, dice: newDice(f.random.Uint64(), 0)}
+	f.sdk = &sdk{fleet: f, dice: newDice(f.random.Uint64(), 0), push: f.oneIn(4)}
 	return f.sdk
 }
 
@@ -86,6 +90,10 @@ func (s *sdk) receive(g popper, count int) *receive {
 		Group: resource(g), MessageQueue: &pb.MessageQueue{Topic: resource(jobsTopic)}, BatchSize: int32(count),
 		InvisibleDuration: lasting(r.invisible), LongPollingTimeout: lasting(pick[int64](s, 0, 400)),
 	}
+	if s.push {
+		r.invisible, request.InvisibleDuration = pushLease.Milliseconds(), nil
+		request.AutoRenew, request.AttemptId = true, new(fmt.Sprint(s.attempt))
+	}
 	var messages []*pb.Message
 	answered := s.call(fmt.Sprint(g, " receive"), func(ctx context.Context) (status *pb.Status, err error) {
 		stream, err := s.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, methodOf("ReceiveMessage"))
@@ -108,7 +116,7 @@ func (s *sdk) receive(g popper, count int) *receive {
 	if !answered { // SDKs hand over nothing of a stream that breaks
 		return r
 	}
-	r.answered = s.moment()
+	r.answered, s.attempt = s.moment(), s.attempt+1
 	for _, m := range messages {
 		p := m.GetSystemProperties()
 		d := &delivery{receive: r, message: s.sentWith(m.GetBody()), attempt: int(p.GetDeliveryAttempt()), receipt: p.GetReceiptHandle()}
@@ -118,6 +126,9 @@ func (s *sdk) receive(g popper, count int) *receive {
 		s.require(err == nil, ErrAnswer, "message %v has the handle %q", d.message, d.receipt)
 		s.deliver(d)
 		s.Counts["messages popped by gRPC"]++
+		if s.push {
+			s.Counts["messages popped by a push consumer"]++
+		}
 	}
 	s.log("  %v", r.got)
 	return r
