@@ -40,5 +40,5 @@ func TestSDKFailover(t *testing.T) {
 	sdk.runAt(t, target{known.Namesrv(), known.Broker(), known.GRPC(), map[string]func() error{
 		"kill":  func() error { victim.Kill(); return nil },
 		"start": func() error { victim.Start(); cluster.AwaitSettled(3, 3); return nil },
-	}}, "failover")
+	}}, "failover", "-Dcompat.victim="+victim.GRPC())
 }

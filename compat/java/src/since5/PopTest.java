@@ -72,7 +72,7 @@ class PopTest extends PopScenario {
     }
 
     @Test
-    @ApogeeOnly("never makes a dead letter of a message that a classic client pops")
+    @ApogeeOnly("makes no dead letter of it within a minute")
     void messageIsADeadLetterAfterTheGroupsRetries() throws Exception {
         var config = Shim.groupConfig(group);
         config.setRetryMaxTimes(0);

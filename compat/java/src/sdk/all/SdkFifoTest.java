@@ -46,7 +46,7 @@ class SdkFifoTest extends SdkScenario {
 
         consumer.changeInvisibleDuration(first, Duration.ofSeconds(1));
 
-        List<MessageView> again = take((most, invisible) -> consumer.receive(1, invisible), 1, LONG_LEASE);
+        List<MessageView> again = takeSingly(consumer, 1);
         assertEquals(List.of(List.of("first"), List.of(2)), List.of(texts(again), attempts(again)));
         ackAll(consumer, again);
         assertEquals(List.of("second"), texts(take(consumer, 1)));

@@ -1,14 +1,18 @@
 package compat;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Predicate;
+import org.apache.rocketmq.client.apis.consumer.PushConsumer;
 import org.apache.rocketmq.client.apis.message.MessageView;
 import org.apache.rocketmq.client.apis.producer.SendReceipt;
 import org.apache.rocketmq.common.attribute.TopicMessageType;
@@ -60,6 +64,26 @@ class SdkPushTest extends SdkScenario {
         assertTrue(tries.get(1).at() - tries.get(0).at() >= 1000 && tries.get(2).at() - tries.get(1).at() >= 2000, tries::toString);
     }
 
+    @Test
+    void memberThatClosesUnderLoadLeavesNothingBehind() throws Exception {
+        Deliveries all = new Deliveries();
+        PushConsumer leaving = pushConsumer(all);
+        List<String> sent = new ArrayList<>(publishNumbered("first", 1));
+        all.awaitExactly(sent);
+        pushConsumer(all);
+
+        Thread closing = new Thread(() -> close(leaving));
+        closing.start();
+        Await.until(() -> {
+            sent.addAll(publishNumbered(sent.size() + "-", 4));
+            assertFalse(closing.isAlive());
+        });
+
+        // Sooner than a lease would lapse. What it had not acknowledged may come twice.
+        Await.within(Duration.ofSeconds(25), () -> assertEquals(List.of(),
+                sent.stream().filter(Predicate.not(Set.copyOf(all.texts(""))::contains)).toList(), "missing"));
+    }
+
     /** Left alone, the lease would end after 40 s on Apogee and 60 s on RocketMQ. */
     @Test
     @Tag("slow")
@@ -76,8 +100,6 @@ class SdkPushTest extends SdkScenario {
 
         assertTrue(finished.await(3, TimeUnit.MINUTES));
         assertEquals(List.of(1), deliveries.attempts("m"));
-        if (Server.IS_APOGEE) { // RocketMQ has no route by which to find this group's lag
-            awaitLag(0);
-        }
+        awaitLag(0);
     }
 }

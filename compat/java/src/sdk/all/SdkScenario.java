@@ -15,6 +15,7 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import org.apache.rocketmq.client.apis.ClientConfiguration;
+import org.apache.rocketmq.client.apis.ClientConfigurationBuilder;
 import org.apache.rocketmq.client.apis.ClientException;
 import org.apache.rocketmq.client.apis.ClientServiceProvider;
 import org.apache.rocketmq.client.apis.consumer.FilterExpression;
@@ -42,8 +43,9 @@ abstract class SdkScenario extends Scenario {
     /** RocketMQ waits no less than 5 s. */
     static final Duration WAIT = Duration.ofSeconds(Server.IS_APOGEE ? 1 : 5);
 
-    /** What the scenario's clients dial. */
-    String endpoint = Server.GRPC;
+    /** For the clients that the scenario starts from now on. */
+    final ClientConfigurationBuilder settings = ClientConfiguration.newBuilder().setEndpoints(Server.GRPC).enableSsl(TLS)
+            .setRequestTimeout(Duration.ofSeconds(20));
 
     private Producer producer;
 
@@ -57,7 +59,7 @@ abstract class SdkScenario extends Scenario {
         config.setAttributes(Map.of("+message.type", type.name()));
         clients.admin().createAndUpdateTopicConfig(Server.BROKER, config);
         Await.until(() -> route(topic));
-        updateGroup(group, settings -> settings.setConsumeMessageOrderly(type == TopicMessageType.FIFO));
+        updateGroup(group, own -> own.setConsumeMessageOrderly(type == TopicMessageType.FIFO));
     }
 
     void updateGroup(String name, Consumer<SubscriptionGroupConfig> configure) throws Exception {
@@ -68,29 +70,26 @@ abstract class SdkScenario extends Scenario {
 
     /** Gives the group two retries, after 1 s and then 2 s. */
     void retryTwice(boolean ordered) throws Exception {
-        updateGroup(group, settings -> {
-            settings.setConsumeMessageOrderly(ordered);
-            settings.setRetryMaxTimes(2);
+        updateGroup(group, config -> {
+            config.setConsumeMessageOrderly(ordered);
+            config.setRetryMaxTimes(2);
             CustomizedRetryPolicy waits = new CustomizedRetryPolicy();
             waits.setNext(new long[] {1000, 2000});
-            settings.getGroupRetryPolicy().setCustomizedRetryPolicy(waits);
+            config.getGroupRetryPolicy().setCustomizedRetryPolicy(waits);
         });
-    }
-
-    ClientConfiguration configuration() {
-        return ClientConfiguration.newBuilder().setEndpoints(endpoint).enableSsl(TLS)
-                .setRequestTimeout(Duration.ofSeconds(20)).build();
     }
 
     <T extends Closeable> T closeLater(T client) {
-        clients.onShutdown(() -> {
-            try {
-                client.close();
-            } catch (IOException e) {
-                throw new UncheckedIOException(e);
-            }
-        });
+        clients.onShutdown(() -> close(client));
         return client;
+    }
+
+    static void close(Closeable client) {
+        try {
+            client.close();
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
     }
 
     synchronized Producer producer() throws ClientException {
@@ -101,7 +100,7 @@ abstract class SdkScenario extends Scenario {
     }
 
     Producer newProducer(TransactionChecker checker) throws ClientException {
-        return closeLater(SDK.newProducerBuilder().setClientConfiguration(configuration()).setTopics(topic)
+        return closeLater(SDK.newProducerBuilder().setClientConfiguration(settings.build()).setTopics(topic)
                 .setTransactionChecker(checker).build());
     }
 
@@ -110,12 +109,12 @@ abstract class SdkScenario extends Scenario {
     }
 
     SimpleConsumer simpleConsumer(String ofGroup, String ofTopic, FilterExpression filter) throws ClientException {
-        return closeLater(SDK.newSimpleConsumerBuilder().setClientConfiguration(configuration()).setAwaitDuration(WAIT)
+        return closeLater(SDK.newSimpleConsumerBuilder().setClientConfiguration(settings.build()).setAwaitDuration(WAIT)
                 .setConsumerGroup(ofGroup).setSubscriptionExpressions(new ConcurrentHashMap<>(Map.of(ofTopic, filter))).build());
     }
 
     PushConsumer pushConsumer(MessageListener listener) throws ClientException {
-        return closeLater(SDK.newPushConsumerBuilder().setClientConfiguration(configuration()).setConsumerGroup(group)
+        return closeLater(SDK.newPushConsumerBuilder().setClientConfiguration(settings.build()).setConsumerGroup(group)
                 .setSubscriptionExpressions(Map.of(topic, FilterExpression.SUB_ALL)).setMessageListener(listener).build());
     }
 
@@ -147,6 +146,11 @@ abstract class SdkScenario extends Scenario {
 
     static List<MessageView> take(SimpleConsumer from, int count) throws InterruptedException {
         return take(from::receive, count, LONG_LEASE);
+    }
+
+    /** Receives one message a call, and leaves any more where they are. */
+    static List<MessageView> takeSingly(SimpleConsumer from, int count) throws InterruptedException {
+        return take((most, invisible) -> from.receive(1, invisible), count, LONG_LEASE);
     }
 
     static void ackAll(SimpleConsumer consumer, List<MessageView> messages) throws ClientException {

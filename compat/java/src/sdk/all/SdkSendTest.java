@@ -11,6 +11,7 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.Collectors;
+import org.apache.rocketmq.client.apis.StaticSessionCredentialsProvider;
 import org.apache.rocketmq.client.apis.consumer.SimpleConsumer;
 import org.apache.rocketmq.client.apis.message.MessageView;
 import org.apache.rocketmq.client.apis.producer.SendReceipt;
@@ -100,10 +101,25 @@ class SdkSendTest extends SdkScenario {
     }
 
     @Test
+    void hostNameNamespaceAndUnneededCredentialsAreAccepted() throws Exception {
+        create(TopicMessageType.NORMAL, 1);
+        settings.setEndpoints(Server.GRPC.replace("127.0.0.1", "localhost")).setNamespace("shop")
+                .setCredentialProvider(new StaticSessionCredentialsProvider("user", "secret"));
+        SimpleConsumer consumer = simpleConsumer();
+
+        publish(draft("m"));
+
+        List<MessageView> got = take(consumer, 1);
+        assertEquals(List.of("m", topic), List.of(text(got.get(0)), got.get(0).getTopic()));
+        ackAll(consumer, got);
+    }
+
+    @Test
     @ApogeeOnly("names its own port in routes")
     void clientsStayOnAMappedPort() throws Exception {
+        create(TopicMessageType.NORMAL, 1);
         MappedPort port = new MappedPort(Server.GRPC);
-        endpoint = port.address;
+        settings.setEndpoints(port.address);
         SimpleConsumer consumer = simpleConsumer();
 
         publish(draft("m").setBody(noise(2, 100_000)));

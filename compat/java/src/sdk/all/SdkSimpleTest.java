@@ -63,7 +63,6 @@ class SdkSimpleTest extends SdkScenario {
     }
 
     @Test
-    @ApogeeOnly("can deliver an extended message again, even once it is acknowledged")
     void extendedLeaseOutlastsTheOthers() throws Exception {
         SimpleConsumer consumer = simpleConsumer();
         publish(draft("extended"));

@@ -1,6 +1,7 @@
 package compat;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.List;
 import java.util.Map;
@@ -48,12 +49,14 @@ class SdkTransactionTest extends SdkScenario {
         begin(producer, "ROLLBACK");
         begin(producer, "COMMIT");
 
-        MessageView got = take(consumer, 1).get(0);
+        MessageView got = takeSingly(consumer, 1).get(0);
         MessageView half = asked.get(text(got));
         assertEquals(List.of("COMMIT", got.getMessageId(), topic, Optional.of("paid"), "7"),
                 List.of(text(got), half.getMessageId(), half.getTopic(), half.getTag(), half.getProperties().get("order")));
         Await.until(() -> assertEquals(Set.of("COMMIT", "ROLLBACK"), asked.keySet()));
-        assertNothingComes(consumer::receive);
+        List<String> later = texts(consumer.receive(32, LONG_LEASE));
+        // RocketMQ may ask again before it has stored an answer, and then commits twice.
+        assertTrue(Server.IS_APOGEE ? later.isEmpty() : !later.contains("ROLLBACK"), later::toString);
     }
 
     @Test
@@ -63,7 +66,7 @@ class SdkTransactionTest extends SdkScenario {
 
         newProducer(half -> TransactionResolution.COMMIT);
 
-        assertEquals(List.of("orphan"), texts(take(consumer, 1)));
+        assertEquals(List.of("orphan"), texts(takeSingly(consumer, 1)));
     }
 
     private Transaction begin(Producer producer, String body) throws ClientException {

@@ -13,15 +13,13 @@ import org.junit.jupiter.api.Test;
 
 /** What the admin API, and so mqadmin and the dashboard, make of the SDK's clients. */
 class SdkAdminTest extends SdkScenario {
-    private static final String NO_ROUTE = "gives a gRPC group no retry topic, by whose route the admin API finds its brokers";
-
     @BeforeEach
     void createTopicAndGroup() throws Exception {
         create(TopicMessageType.NORMAL, 1);
     }
 
     @Test
-    @ApogeeOnly(NO_ROUTE)
+    @ApogeeOnly("shows no lag for messages that are received and not acknowledged")
     void lagFallsAsMessagesAreAcknowledged() throws Exception {
         SimpleConsumer consumer = simpleConsumer();
         publishNumbered("m", 5);
@@ -35,7 +33,7 @@ class SdkAdminTest extends SdkScenario {
     }
 
     @Test
-    @ApogeeOnly(NO_ROUTE)
+    @ApogeeOnly("gives a gRPC group no retry topic, by whose route the admin API finds its brokers")
     void connectionsListTheMembersUntilTheyLeave() throws Exception {
         FilterExpression filter = new FilterExpression("a || b", FilterExpressionType.TAG);
         SimpleConsumer leaving = simpleConsumer(group, topic, filter);
@@ -50,7 +48,6 @@ class SdkAdminTest extends SdkScenario {
     }
 
     @Test
-    @ApogeeOnly("still delivers again what was received before a reset")
     void resetRewindsAndSkips() throws Exception {
         SimpleConsumer consumer = simpleConsumer();
         List<String> sent = publishNumbered("m", 3);

@@ -112,7 +112,7 @@ class SdkLiteTest extends SdkScenario {
     @Test
     void exclusiveLiteTopicIsTakenFromItsLastHolder() throws Exception {
         create(TopicMessageType.LITE, 1);
-        updateGroup(group, settings -> settings.setAttributes(Map.of("+lite.bind.topic", topic, "+lite.sub.model", "Exclusive")));
+        updateGroup(group, config -> config.setAttributes(Map.of("+lite.bind.topic", topic, "+lite.sub.model", "Exclusive")));
         LitePushConsumer last = litePush(new Deliveries());
         last.subscribeLite("a");
         Deliveries deliveries = new Deliveries();
@@ -141,12 +141,12 @@ class SdkLiteTest extends SdkScenario {
     }
 
     private LitePushConsumer litePush(MessageListener listener) throws ClientException {
-        return closeLater(SDK.newLitePushConsumerBuilder().setClientConfiguration(configuration()).setConsumerGroup(group)
+        return closeLater(SDK.newLitePushConsumerBuilder().setClientConfiguration(settings.build()).setConsumerGroup(group)
                 .bindTopic(topic).setMessageListener(listener).build());
     }
 
     private LiteSimpleConsumer liteSimple() throws ClientException {
-        return closeLater(SDK.newLiteSimpleConsumerBuilder().setClientConfiguration(configuration()).setConsumerGroup(group)
+        return closeLater(SDK.newLiteSimpleConsumerBuilder().setClientConfiguration(settings.build()).setConsumerGroup(group)
                 .bindTopic(topic).setAwaitDuration(WAIT).build());
     }
 }

@@ -31,7 +31,7 @@ class SdkPriorityTest extends SdkScenario {
         Await.until(() -> assertEquals(6, clients.admin().examineTopicStats(topic).getOffsetTable().values().stream()
                 .mapToLong(queue -> queue.getMaxOffset()).sum()));
 
-        List<MessageView> got = take((most, invisible) -> consumer.receive(1, invisible), 6, LONG_LEASE);
+        List<MessageView> got = takeSingly(consumer, 6);
 
         assertEquals(List.of(3, 3, 2, 1, 0, 0), got.stream().map(message -> message.getPriority().orElseThrow()).toList());
     }

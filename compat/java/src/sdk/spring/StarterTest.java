@@ -155,7 +155,7 @@ class StarterTest extends SdkScenario {
                     .sources(beans)
                     .web(WebApplicationType.NONE)
                     .bannerMode(Banner.Mode.OFF)
-                    .properties("topic=" + topic, "group=" + group, "endpoint=" + endpoint, "logging.level.root=warn",
+                    .properties("topic=" + topic, "group=" + group, "endpoint=" + Server.GRPC, "logging.level.root=warn",
                             "rocketmq.producer.endpoints=${endpoint}", "rocketmq.producer.topic=${topic}",
                             "rocketmq.producer.request-timeout=20",
                             "rocketmq.simple-consumer.endpoints=${endpoint}", "rocketmq.simple-consumer.topic=${topic}",
