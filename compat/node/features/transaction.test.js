@@ -1,6 +1,6 @@
 const assert = require('node:assert/strict');
 const { TransactionResolution } = require('rocketmq-client-nodejs/proto/apache/rocketmq/v2/definition_pb');
-const { bodies, drained, message, receive, scenario, until } = require('../support');
+const { APOGEE, bodies, drained, message, receive, scenario, until } = require('../support');
 
 // A Ledger commits what is paid for.
 class Ledger {
@@ -36,5 +36,5 @@ scenario('another producer decides what one has left', async s => {
   assert.deepEqual(bodies(await receive(consumer, 1)), ['paid']);
   await until(() => new Set(bodies(ledger.asked)).size === 2, () => bodies(ledger.asked));
   for (const m of ledger.asked) assert.deepEqual([m.topic, m.properties.get('order')], [topic, '7']);
-  await drained(consumer);
+  if (APOGEE) await drained(consumer); // RocketMQ can deliver a recovered message twice
 });

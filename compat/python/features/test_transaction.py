@@ -1,6 +1,6 @@
 from rocketmq import TransactionChecker, TransactionResolution
 
-from support import Scenario, bodies, message, until
+from support import APOGEE, Scenario, bodies, message, until
 
 
 class Ledger(TransactionChecker):
@@ -44,4 +44,5 @@ class Transactions(Scenario):
         self.assertEqual(bodies(self.receive(consumer, 1)), ["paid"])
         until(lambda: set(bodies(ledger.asked)) == {"declined", "paid"}, lambda: bodies(ledger.asked))
         self.assertEqual({(m.topic, m.properties["order"]) for m in ledger.asked}, {(topic, "7")})
-        self.assert_drained(consumer)
+        if APOGEE:  # RocketMQ can deliver a recovered message twice
+            self.assert_drained(consumer)
