@@ -31,7 +31,8 @@ type survey struct {
 	unheard []string // others that do not, though a name server lists them
 	// informed says that a name server has listed the copies, or the settings do.
 	informed bool
-	stranger string // a broker of another kind that has the name
+	stranger string   // a broker of another kind that has the name
+	masters  []string // that name servers list
 }
 
 func (c *Copy) survey(ctx context.Context, roster *replica.Roster) (s survey) {
@@ -44,6 +45,9 @@ func (c *Copy) survey(ctx context.Context, roster *replica.Roster) (s survey) {
 	if s.informed = len(c.Peers) > 0; !s.informed {
 		brokers, err := c.Pool.Brokers(ctx, c.NameServers)
 		s.informed, listed = err == nil, remote.Addresses(brokers[c.Name])
+		for _, listing := range brokers[c.Name] {
+			s.masters = append(s.masters, listing.Addresses[0])
+		}
 	}
 	listed = slices.DeleteFunc(listed, func(address string) bool { return address == c.Self.Address || slices.Contains(known, address) })
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
@@ -167,7 +171,7 @@ func (k *seeker) checkRank(ctx context.Context, status *replica.Status) {
 	}
 	k.surveyed = time.Now()
 	found := k.survey(ctx, status.Roster)
-	if found.only(status.Roster.Lineage); k.noteEpochs(&found) > replica.Epoch(status.Term) {
+	if found.only(status.Roster.Lineage); k.noteListedEpochs(ctx, &found) > replica.Epoch(status.Term) {
 		k.log.Warn("standing down", "reason", replica.ErrOutranked)
 		k.request(ctx, overhaul{})
 	}
@@ -184,6 +188,27 @@ func (k *seeker) noteEpochs(found *survey) uint64 {
 	k.outranked.Store(epoch)
 	return epoch
 }
+
+// noteListedEpochs is noteEpochs, but also asks the name servers about a silent member that they
+// list as the master. That counts as its heartbeat, so it is not for every survey.
+func (k *seeker) noteListedEpochs(ctx context.Context, found *survey) uint64 {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	for _, address := range found.silent {
+		if !slices.Contains(found.masters, address) {
+			continue
+		}
+		for _, answer := range remote.AskAll[wire.DataVersion](ctx, k.Pool, k.NameServers, remote.Request{
+			Code: wire.QueryDataVersion, Body: wire.DataVersion{},
+			Fields: []string{"clusterName", k.Cluster, "brokerName", k.Name, "brokerAddr", address, "brokerId", "0"},
+		}) {
+			k.outranked.Store(max(k.outranked.Load(), replica.Epoch(uint64(max(answer.Value.StateVersion, 0)))))
+		}
+	}
+	return k.noteEpochs(found)
+}
+
+var errAwaitingPromoted = errors.New("another copy has been promoted, and this one waits to hear from it")
 
 // seek does the one next thing towards taking part, or says what the copy is waiting for.
 func (k *seeker) seek(ctx context.Context, status *replica.Status) error {
@@ -219,7 +244,7 @@ func (k *seeker) seek(ctx context.Context, status *replica.Status) error {
 	case leader != nil && replica.Epoch(leader.Status.Term) > epoch:
 		return k.realign(ctx, status, leader)
 	case outranked:
-		return errors.New("another copy has been promoted, and this one waits to hear from it")
+		return errAwaitingPromoted
 	case leader != nil && replica.Epoch(leader.Status.Term) == epoch:
 		return k.follow(ctx, status, leader)
 	case status.Roster.SoleVoter(status.ID):
@@ -332,6 +357,8 @@ func (k *seeker) leadAlone(ctx context.Context, status *replica.Status, found *s
 		return fmt.Errorf("%s starts once all its peers have; %v do not answer", k.Name, found.silent)
 	case !found.informed && len(found.silent) > 0:
 		return fmt.Errorf("neither a name server nor %v answer, so a slave may have been promoted; bring one back", found.silent)
+	case k.noteListedEpochs(ctx, found) > replica.Epoch(status.Term):
+		return errAwaitingPromoted
 	}
 	k.exile(false)
 	return k.permit(ctx)

@@ -250,3 +250,30 @@ func TestConsumersGoOnFromASlaveThatHasRestartedToo(t *testing.T) {
 		want(t, "the route", w.machines[0].routeOf("orders"), "broker-a:4@")
 	})
 }
+
+func TestAnOldMasterLearnsOfAPromotionFromTheNameServers(t *testing.T) {
+	for name, end := range map[string]func(*machine){"killed": (*machine).kill, "running": func(*machine) {}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				group := w.masterAndSlaves(server.AsyncMaster, 1)
+				group[0].dial().send("orders", 0, "a").OK()
+				time.Sleep(time.Second)
+				w.network.Cut(group[0].ip, group[1].ip)
+				w.network.Cut(group[1].ip, group[0].ip)
+				w.network.Cut(outsideIP, group[0].ip)
+				end(group[0])
+				w.must(group[1].promote(false))
+				w.network.Heal()
+				w.network.Cut(group[0].ip, group[1].ip)
+				w.network.Cut(group[1].ip, group[0].ip)
+				if group[0].Server == nil {
+					group[0].start()
+				}
+				time.Sleep(10 * time.Second)
+				want(w.t, "the old master's code", group[0].dial().send("orders", 0, "lost").Code, wire.ServiceNotAvailable)
+				w.network.Heal()
+				w.awaitRoles("broker-a", "slave master")
+			})
+		})
+	}
+}
