@@ -359,6 +359,11 @@ func (k *seeker) leadAlone(ctx context.Context, status *replica.Status, found *s
 		return fmt.Errorf("neither a name server nor %v answer, so a slave may have been promoted; bring one back", found.silent)
 	case k.noteListedEpochs(ctx, found) > replica.Epoch(status.Term):
 		return errAwaitingPromoted
+	case len(found.silent) > 0 && !k.permitted && uint32(status.Term) > 0: // a promotion's term is new already
+		// If this disk is an older copy, a silent slave has the next term, with other entries.
+		if err := k.s.Replica().SkipTerms(ctx); err != nil {
+			return err
+		}
 	}
 	k.exile(false)
 	return k.permit(ctx)

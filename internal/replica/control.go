@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -50,6 +51,22 @@ func (r *Replica) Permit(ctx context.Context) error {
 		return nil
 	})
 }
+
+// SkipTerms moves to a term that goes by the clock, which an earlier life of this disk cannot have
+// used. Raft takes two entries with one index and term for the same.
+func (r *Replica) SkipTerms(ctx context.Context) error {
+	return r.do(ctx, func() error {
+		term := Epoch(r.storage.identity.Term)<<epochShift + uint64(min(max(time.Now().Unix(), 0), maxSkippedTerms))
+		if term <= r.storage.identity.Term {
+			return nil
+		}
+		// Raft takes a term only from a message.
+		return r.step(&raftpb.Message{Type: raftpb.MsgAppResp.Enum(), From: new(r.id), To: new(r.id), Term: new(term)})
+	})
+}
+
+// maxSkippedTerms leaves an epoch room for elections, however wrong the clock.
+const maxSkippedTerms = 3 << (epochShift - 2)
 
 // Decline tells leaders not to hand over to this copy.
 func (r *Replica) Decline(ctx context.Context) error {

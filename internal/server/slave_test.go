@@ -277,3 +277,26 @@ func TestAnOldMasterLearnsOfAPromotionFromTheNameServers(t *testing.T) {
 		})
 	}
 }
+
+func TestAMasterWithAnOlderDiskIsFoundOutByASlaveThatReturnsLate(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.SyncMaster, 1)
+		group[0].dial().send("orders", 0, "a").OK()
+		group[0].stop()
+		older := group[0].disk.CrashClone(vfs.CrashCloneCfg{})
+		w.ready(group[0].start(), group[1])
+		group[0].dial().send("orders", 0, "b").OK()
+		time.Sleep(2 * time.Second)
+		group[1].stop()
+		group[0].kill()
+		group[0].disk = older
+		w.ready(group[0].start())
+		c := group[0].dial()
+		c.send("orders", 0, "x")
+		c.send("orders", 0, "y")
+		group[1].start()
+		time.Sleep(10 * time.Second)
+		wantBodies(w.t, group[1].alone("orders"), "a b")
+		want(w.t, "the master is ready", group[0].Ready(), false)
+	})
+}
