@@ -121,8 +121,8 @@ func (g *Groups) offset(ctx context.Context, broker string, code wire.Code, topi
 
 // Bounds implements [growth.Others].
 func (g *Groups) Bounds(ctx context.Context, broker, topic string, queue int) (first, end int64, err error) {
-	if first, err = g.offset(ctx, broker, wire.GetMinOffset, topic, queue); err == nil {
-		end, err = g.offset(ctx, broker, wire.GetMaxOffset, topic, queue)
+	if first, err = g.offset(ctx, broker, wire.GetMinOffset, topic, queue, wire.FieldLeaderOnly, "true"); err == nil {
+		end, err = g.offset(ctx, broker, wire.GetMaxOffset, topic, queue, wire.FieldLeaderOnly, "true")
 	}
 	return first, end, err
 }

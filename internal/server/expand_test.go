@@ -97,3 +97,41 @@ func TestExpandingLeavesOutQueuesThatProducersDoNotUse(t *testing.T) {
 		want(w.t, "the last group's queues", e.After[1].Queues, 4)
 	})
 }
+
+func TestAGateTakesNoWordFromACopyWithNoLeader(t *testing.T) {
+	inWorld(t, func(w *world) {
+		t, group := w.t, w.voters(3)
+		last := w.broker("broker-b", server.AsyncMaster, 0).start()
+		w.ready(last)
+		a, b := group[0].dial(), last.dial()
+		b.Call(wire.UpdateGroup, nil, map[string]any{"groupName": "readers", "consumeMessageOrderly": true}).OK()
+		a.createTopic("orders", 1)
+		o := w.operator()
+		o.Group = "broker-b"
+		_, err := o.Expand(t.Context(), "orders", 2, false)
+		w.must(err)
+		readable := func() []wire.Record {
+			for range 3 {
+				b.pull("orders", 0, 0, nil)
+				time.Sleep(300 * time.Millisecond)
+			}
+			return b.readAll("orders", 0)
+		}
+		b.send("orders", 0, "other key").OK()
+		wantBodies(t, readable(), "other key") // so it knows broker-a's leader
+
+		for _, m := range group[1:] {
+			w.network.Cut(m.ip, group[0].ip)
+			w.network.Cut(group[0].ip, m.ip)
+		}
+		time.Sleep(5 * time.Second)
+		a = w.leader(group[1:]...).dial()
+		a.send("orders", 0, "1").OK()
+		b.send("orders", 0, "2").OK()
+		for range 3 {
+			wantBodies(t, readable(), "other key")
+		}
+		a.commit("readers", "orders", 0, 1)
+		wantBodies(t, readable(), "other key 2")
+	})
+}

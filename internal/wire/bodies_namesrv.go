@@ -43,3 +43,6 @@ type BrokerMembers struct {
 type KVTable struct {
 	Table map[string]string `json:"table"`
 }
+
+// FieldLeaderOnly, Apogee's own, has a copy with no leader refuse to give a queue's bounds.
+const FieldLeaderOnly = "apogeeLeaderOnly"
