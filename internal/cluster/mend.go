@@ -283,6 +283,9 @@ func promotionRisk(status *replica.Status, found *survey) string {
 	if max(status.Roster.Voters(), status.Latest.Voters()) > 1 {
 		return "the voters that cannot be reached may have acknowledged messages that this copy lacks, so bring them back if you can"
 	}
+	if status.Latest.Find(status.ID) == nil { // its own joining is in the part that it lacks
+		return "this copy has not caught up since it joined, and lacks acknowledged messages, so bring the master back if you can"
+	}
 	for _, m := range status.Latest.Members {
 		if !m.Voter && slices.Contains(found.silent, m.Address) {
 			return fmt.Sprintf("the slave %s cannot be reached and may have more of the log, so bring it back if you can", m.Address)

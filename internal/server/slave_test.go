@@ -300,3 +300,20 @@ func TestAMasterWithAnOlderDiskIsFoundOutByASlaveThatReturnsLate(t *testing.T) {
 		want(w.t, "the master is ready", group[0].Ready(), false)
 	})
 }
+
+func TestASlaveThatHasNeverCaughtUpIsPromotedOnlyByForce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.SyncMaster, 1)
+		for c, i := group[0].dial(), 0; i < 30; i++ {
+			c.send("orders", 0, strings.Repeat("x", 1<<19)).OK()
+		}
+		group[1].wipe()
+		w.network.Delay(20 * time.Millisecond)
+		group[1].start()
+		w.within(10*time.Second, "starting to copy", func() bool { return len(strings.Fields(group[1].files("log"))) > 1 })
+		group[0].kill()
+		time.Sleep(2 * time.Second)
+		w.refused(group[1].promote(false), "has not caught up since it joined")
+		w.must(group[1].promote(true))
+	})
+}
