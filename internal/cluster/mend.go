@@ -66,13 +66,16 @@ func (c *Copy) giveUpSeat(ctx context.Context, roster *replica.Roster, willing b
 // awaitReplacement returns nil once a copy that cannot be opened may start again empty.
 func (c *Copy) awaitReplacement(damage error) error {
 	c.relay.Set(relay.Route{})
-	for began := time.Now(); ; {
+	for began, seen := time.Now(), time.Now(); ; {
 		found, err := c.giveUpSeat(c.ctx, new(replica.Roster), false)
+		if len(found.reports)+len(found.silent)+len(found.unheard) > 0 {
+			seen = time.Now() // a slave leaves the routes for a moment while it is promoted
+		}
 		switch {
 		case err == nil:
 			c.log.Error("this copy is damaged, and is replaced from its group", "reason", damage)
 			return nil
-		case len(found.reports)+len(found.silent) == 0 && time.Since(began) > quietTime:
+		case time.Since(seen) > quietTime:
 			return damage // there is no other
 		case time.Since(began) > quietTime:
 			c.complain(fmt.Errorf("this copy is damaged, and is replaced as soon as it can be (%w): %w", err, damage))

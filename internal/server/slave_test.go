@@ -317,3 +317,22 @@ func TestASlaveThatHasNeverCaughtUpIsPromotedOnlyByForce(t *testing.T) {
 		w.must(group[1].promote(true))
 	})
 }
+
+func TestADamagedMasterFollowsThePromotedSlave(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.AsyncMaster, 1)
+		c := group[0].dial()
+		c.pad("orders", 50)
+		time.Sleep(time.Second)
+		group[1].isolate()
+		c.send("orders", 0, "on the master alone").OK()
+		group[0].kill()
+		group[0].flip(1)
+		w.must(group[0].disk.RemoveAll("data/index"))
+		w.network.Heal()
+		group[0].start()
+		time.Sleep(5 * time.Second)
+		w.must(group[1].promote(false))
+		w.awaitRoles("broker-a", "slave master")
+	})
+}
