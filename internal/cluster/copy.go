@@ -194,10 +194,9 @@ func (c *Copy) live(s *store.Store, err error) error {
 			c.log.Error("starting again", "reason", err)
 			rebuilt = time.Now()
 		case isDamage(err):
-			if err := c.awaitReplacement(err); err != nil {
+			if o, err = c.awaitReplacement(err); err != nil {
 				return err
 			}
-			o = overhaul{aside: damagedName}
 		default:
 			return err
 		}

@@ -63,8 +63,22 @@ func (c *Copy) giveUpSeat(ctx context.Context, roster *replica.Roster, willing b
 	return found, c.ask(ctx, leader.Address, joinCall, j)
 }
 
-// awaitReplacement returns nil once a copy that cannot be opened may start again empty.
-func (c *Copy) awaitReplacement(damage error) error {
+func supersededName(epoch uint64) string { return fmt.Sprintf("superseded-%d", epoch) }
+
+// replacement sets a damaged copy's data aside: for good if its leader was promoted without it,
+// and so may lack some.
+func (c *Copy) replacement(leader *Report) overhaul {
+	epoch := replica.Epoch(leader.Status.Term)
+	if _, term, err := replica.ReadIdentity(c.Store.FS, c.path("identity")); err == nil && replica.Epoch(term) < epoch {
+		c.log.Error("another copy has been promoted. This one's data is kept, and may have messages that the group lacks; " +
+			"delete it once you have what you need")
+		return overhaul{aside: supersededName(epoch)}
+	}
+	return overhaul{aside: damagedName}
+}
+
+// awaitReplacement returns once a copy that cannot be opened may start again empty.
+func (c *Copy) awaitReplacement(damage error) (overhaul, error) {
 	c.relay.Set(relay.Route{})
 	for began, seen := time.Now(), time.Now(); ; {
 		found, err := c.giveUpSeat(c.ctx, new(replica.Roster), false)
@@ -74,16 +88,16 @@ func (c *Copy) awaitReplacement(damage error) error {
 		switch {
 		case err == nil:
 			c.log.Error("this copy is damaged, and is replaced from its group", "reason", damage)
-			return nil
+			return c.replacement(found.leader()), nil
 		case time.Since(seen) > quietTime:
-			return damage // there is no other
+			return overhaul{}, damage // there is no other
 		case time.Since(began) > quietTime:
 			c.complain(fmt.Errorf("this copy is damaged, and is replaced as soon as it can be (%w): %w", err, damage))
 		}
 		select {
 		case <-time.After(seekInterval):
 		case <-c.ctx.Done():
-			return damage
+			return overhaul{}, damage
 		}
 	}
 }
@@ -91,11 +105,12 @@ func (c *Copy) awaitReplacement(damage error) error {
 // replaceDamaged is awaitReplacement for a copy that still runs.
 func (k *seeker) replaceDamaged(ctx context.Context, status *replica.Status) error {
 	_ = k.s.Replica().Decline(ctx) // it is asked again
-	if _, err := k.giveUpSeat(ctx, status.Roster, true); err != nil {
+	found, err := k.giveUpSeat(ctx, status.Roster, true)
+	if err != nil {
 		return fmt.Errorf("this copy is damaged, and is replaced as soon as it can be (%w): %w", err, k.s.Damage())
 	}
 	k.log.Error("this copy is damaged, and is replaced from its group", "reason", k.s.Damage())
-	k.request(ctx, overhaul{aside: damagedName})
+	k.request(ctx, k.replacement(found.leader()))
 	return nil
 }
 
@@ -192,7 +207,7 @@ func (k *seeker) realign(ctx context.Context, status *replica.Status, leader *Re
 	if !agreed || !k.s.CanRewind(fork.Index) {
 		k.log.Error("another copy has been promoted, and this one is too far apart to be cut back. " +
 			"Its data is kept, and may have messages that the group lacks; delete it once you have what you need")
-		k.request(ctx, overhaul{aside: fmt.Sprintf("superseded-%d", epoch)})
+		k.request(ctx, overhaul{aside: supersededName(epoch)})
 		return nil
 	}
 	k.log.Info("another copy has been promoted, and this one follows it", "master", leader.Address)

@@ -334,5 +334,9 @@ func TestADamagedMasterFollowsThePromotedSlave(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		w.must(group[1].promote(false))
 		w.awaitRoles("broker-a", "slave master")
+		time.Sleep(time.Second)
+		if files := group[0].files(""); !strings.Contains(files, "superseded-") {
+			w.t.Errorf("the old master has only %s", files)
+		}
 	})
 }
