@@ -161,8 +161,10 @@ type heldAck struct {
 	at int // a tick
 }
 
-func (r *Replica) waitsForLearner() bool {
-	return r.roster.Sync && r.network != nil && r.leadTerm != 0 && r.roster.Voters() == 1
+func (r *Replica) waitsForLearner() bool { return r.leadTerm != 0 && r.promisesLearner() }
+
+func (r *Replica) promisesLearner() bool {
+	return r.roster.Sync && r.network != nil && r.roster.Voters() == 1
 }
 
 func (r *Replica) anyLearnerAlive() bool {
@@ -175,7 +177,7 @@ func (r *Replica) anyLearnerAlive() bool {
 }
 
 func (r *Replica) copiesOf(index uint64) Copies {
-	if !r.waitsForLearner() {
+	if !r.promisesLearner() { // also before it leads: a repeated send is answered by the last entry applied
 		return AsPromised
 	}
 	for _, p := range r.byID {

@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -338,5 +339,19 @@ func TestADamagedMasterFollowsThePromotedSlave(t *testing.T) {
 		if files := group[0].files(""); !strings.Contains(files, "superseded-") {
 			w.t.Errorf("the old master has only %s", files)
 		}
+	})
+}
+
+func TestASyncMasterSaysThatARepeatIsOnNoSlave(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.SyncMaster, 1)
+		group[0].dial().createTopic("orders", 1)
+		group[1].kill()
+		want(w.t, "the first code", group[0].dial().send("orders", 0, "a", message.UniqueID, "ID").Code, wire.SlaveNotAvailable)
+		group[0].kill()
+		w.ready(group[0].start())
+		again := group[0].dial().send("orders", 0, "a", message.UniqueID, "ID")
+		want(w.t, "the repeat's offset", again.Int("queueOffset"), 0)
+		want(w.t, "the repeat's code", again.Code, wire.SlaveNotAvailable)
 	})
 }
