@@ -162,6 +162,8 @@ func (k *seeker) checkRank(ctx context.Context, status *replica.Status) {
 	k.tidy(status.Roster.Find(status.ID))
 	if damage := k.s.Damage(); damage != nil && status.Roster.Voters() == 1 {
 		k.complain(fmt.Errorf("%w. Make a slave the master with apogee cluster promote, and this copy is replaced from it", damage))
+	} else if damage != nil && successor(status) == 0 {
+		k.complain(fmt.Errorf("%w. No other voter has caught up, and none can get past the damage; bring back one that had", damage))
 	} else {
 		k.complain(nil) // a search for a leader may have ended after this copy became that
 	}

@@ -227,3 +227,20 @@ func TestACopyOfAClusterRunsAloneOnlyWhenPromoted(t *testing.T) {
 		wantBodies(w.t, m.start().dial().readAll("orders", 0), "a")
 	})
 }
+
+func TestALeaderSaysThatItsDamageHoldsUpAFollower(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		group[2].kill()
+		group[0].dial().pad("orders", 100)
+		group[0].flip(2)
+		group[2].start().isolate()
+		time.Sleep(time.Second)
+		group[1].kill()
+		w.network.Heal()
+		time.Sleep(20 * time.Second)
+		if copies := w.copies("broker-a"); !strings.Contains(copies[0].Problem, "damaged") {
+			w.t.Errorf("the status is %+v", copies)
+		}
+	})
+}
