@@ -30,9 +30,10 @@ type survey struct {
 	silent  []string // members and peers that do not
 	unheard []string // others that do not, though a name server lists them
 	// informed says that a name server has listed the copies, or the settings do.
-	informed bool
-	stranger string   // a broker of another kind that has the name
-	masters  []string // that name servers list
+	informed   bool
+	stranger   string   // a broker of another kind that has the name
+	masters    []string // that name servers list
+	listedTerm uint64   // the highest of a silent one, once noteListedEpochs has asked
 }
 
 func (c *Copy) survey(ctx context.Context, roster *replica.Roster) (s survey) {
@@ -204,9 +205,10 @@ func (k *seeker) noteListedEpochs(ctx context.Context, found *survey) uint64 {
 			Code: wire.QueryDataVersion, Body: wire.DataVersion{},
 			Fields: []string{"clusterName", k.Cluster, "brokerName", k.Name, "brokerAddr", address, "brokerId", "0"},
 		}) {
-			k.outranked.Store(max(k.outranked.Load(), replica.Epoch(uint64(max(answer.Value.StateVersion, 0)))))
+			found.listedTerm = max(found.listedTerm, uint64(max(answer.Value.StateVersion, 0)))
 		}
 	}
+	k.outranked.Store(max(k.outranked.Load(), replica.Epoch(found.listedTerm)))
 	return k.noteEpochs(found)
 }
 
@@ -214,7 +216,11 @@ var errAwaitingPromoted = errors.New("another copy has been promoted, and this o
 
 // seek does the one next thing towards taking part, or says what the copy is waiting for.
 func (k *seeker) seek(ctx context.Context, status *replica.Status) error {
-	found := k.survey(ctx, status.Roster)
+	members := status.Roster
+	if members.SoleVoter(status.ID) { // after a crash, it applies its last slave's joining only once it leads
+		members = status.Latest
+	}
+	found := k.survey(ctx, members)
 	if found.stranger != "" && !k.permitted {
 		k.request(ctx, overhaul{fatal: fmt.Errorf("%s, a RocketMQ broker, is already called %s, and the two cannot copy each other; "+
 			"give this one another brokerName", found.stranger, k.Name)})
@@ -361,6 +367,8 @@ func (k *seeker) leadAlone(ctx context.Context, status *replica.Status, found *s
 		return fmt.Errorf("neither a name server nor %v answer, so a slave may have been promoted; bring one back", found.silent)
 	case k.noteListedEpochs(ctx, found) > replica.Epoch(status.Term):
 		return errAwaitingPromoted
+	case found.listedTerm > status.Term:
+		return fmt.Errorf("one of %v was made the master later, so this disk is an older copy; check the network, or stop that one", found.silent)
 	case len(found.silent) > 0 && !k.permitted && uint32(status.Term) > 0: // a promotion's term is new already
 		// If this disk is an older copy, a silent slave has the next term, with other entries.
 		if err := k.s.Replica().SkipTerms(ctx); err != nil {

@@ -355,3 +355,20 @@ func TestASyncMasterSaysThatARepeatIsOnNoSlave(t *testing.T) {
 		want(w.t, "the repeat's code", again.Code, wire.SlaveNotAvailable)
 	})
 }
+
+func TestAMasterWithADiskFromBeforeATransferDoesNotLead(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.AsyncMaster, 1)
+		older := group[0].disk.CrashClone(vfs.CrashCloneCfg{})
+		w.must(group[1].promote(false))
+		group[0].kill()
+		group[0].disk = older
+		w.network.Cut(group[0].ip, group[1].ip)
+		w.network.Cut(group[1].ip, group[0].ip)
+		group[0].start()
+		time.Sleep(10 * time.Second)
+		want(w.t, "the old master is ready", group[0].Ready(), false)
+		w.network.Heal()
+		w.awaitRoles("broker-a", "slave master")
+	})
+}
