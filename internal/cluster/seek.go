@@ -289,6 +289,9 @@ func (k *seeker) seekEmpty(ctx context.Context, status *replica.Status, found *s
 	switch {
 	case k.elder != "":
 		return fmt.Errorf("this copy is empty, and %s has data of %s but no leader; bring back the others, or run apogee cluster promote", k.elder, k.Name)
+	case !k.Founder && len(k.Peers) > 0 && status.Last.Index == 0:
+		return fmt.Errorf("this copy is empty, and %s has no master yet to copy from; start all its peers, "+
+			"with the list in the same order on each", k.Name)
 	case !k.Founder || status.Last.Index > 0:
 		return fmt.Errorf("this copy is empty, and %s has no master yet to copy from", k.Name)
 	case !found.informed:

@@ -9,6 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
@@ -242,5 +243,18 @@ func TestALeaderSaysThatItsDamageHoldsUpAFollower(t *testing.T) {
 		if copies := w.copies("broker-a"); !strings.Contains(copies[0].Problem, "damaged") {
 			w.t.Errorf("the status is %+v", copies)
 		}
+	})
+}
+
+func TestPeersInDifferentOrdersSaySo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.nameServer()
+		m := w.broker("broker-a", server.AsyncMaster, 0, "10.0.0.3", "10.0.0.4", "10.0.0.2").start()
+		w.broker("broker-a", server.AsyncMaster, 0, "10.0.0.2", "10.0.0.4", "10.0.0.3").start()
+		w.broker("broker-a", server.AsyncMaster, 0, "10.0.0.2", "10.0.0.3", "10.0.0.4").start()
+		w.within(10*time.Second, "naming the cure", func() bool {
+			report, err := remote.Ask[cluster.Report](w.t.Context(), w.pool, m.address(), remote.Request{Code: wire.ClusterCall, Fields: []string{"call", "status"}})
+			return err == nil && strings.Contains(report.Problem, "in the same order")
+		})
 	})
 }
