@@ -81,6 +81,9 @@ func (c *Copy) Report(ctx context.Context) Report {
 		if status := s.Replica().Current(ctx); status.Last.Index == 0 || status.Roster.Lineage != 0 {
 			r.Status = status
 		}
+		if ctx.Err() != nil && r.Problem == "" {
+			r.Problem = "this copy is replaying its log, or its disk is full or not answering; its own log says which"
+		}
 	}
 	return r
 }

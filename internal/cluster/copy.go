@@ -288,9 +288,12 @@ func (c *Copy) Ready() bool {
 	if s == nil || t == nil || t.ended.Load() || c.leaving.Load() {
 		return false
 	}
+	if t.term != 0 {
+		return c.Network == nil || s.Replica().Leased()
+	}
 	status := s.Replica().Status()
 	self := status.Roster.Find(status.ID)
-	return t.term != 0 || self != nil && self.Voter == self.MeantToVote && status.Roster.Forming == 0 && status.Leader != 0 && status.Leader != status.ID
+	return self != nil && self.Voter == self.MeantToVote && status.Roster.Forming == 0 && status.Leader != 0 && status.Leader != status.ID
 }
 
 // Draining is called before the connections are shut down.

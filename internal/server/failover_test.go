@@ -5,8 +5,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/apogee/apogee/internal/datadir"
 	"github.com/apogee/apogee/internal/message"
@@ -267,5 +272,52 @@ func TestMutualBackup(t *testing.T) {
 		}
 		w.within(15*time.Second, "starting again", routed(spread, nodes...))
 		wantBodies(t, w.dial(nodes[0].at(10921)).readAll("orders", 0), "first use")
+	})
+}
+
+// A fillable disk has no room for the log while it is full.
+type fillable struct {
+	vfs.FS
+	disk vfs.FS
+}
+
+func newFillable(disk vfs.FS, full *atomic.Bool) fillable {
+	return fillable{errorfs.Wrap(disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if full.Load() && op.Kind == errorfs.OpFileWriteAt && strings.Contains(op.Path, "/log/") {
+			return syscall.ENOSPC
+		}
+		return nil
+	})), disk}
+}
+
+// Remove fails for a missing file, as errorfs's does not.
+func (f fillable) Remove(name string) error { return f.disk.Remove(name) }
+
+func TestALeaderWithAFullVolumeRefusesAndSaysSo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		t, group := w.t, w.voters(3)
+		m, full := group[0], new(atomic.Bool)
+		defer full.Store(false)
+		m.stop()
+		m.config.FS = newFillable(m.disk, full)
+		var err error
+		m.Server, err = server.Start(m.config)
+		w.must(err)
+		w.ready(group...)
+		_, err = w.operator().Transfer(t.Context(), m.address())
+		w.must(err)
+		m.dial().send("orders", 0, "a").OK()
+
+		full.Store(true)
+		m.dial().Send(wire.SendMessageV2, sendFields("orders", 0), "stuck")
+		w.leader(group[1:]...).dial().send("orders", 0, "b").OK()
+		want(t, "the full one is ready", m.Ready(), false)
+		if problem := w.copies("broker-a")[0].Problem; !strings.Contains(problem, "disk is full") {
+			t.Errorf("the problem is given as %q", problem)
+		}
+		want(t, "its code", m.dial().send("orders", 0, "c").Code, wire.ServiceNotAvailable)
+		full.Store(false)
+		w.ready(group...)
+		m.dial().send("orders", 0, "d").OK()
 	})
 }

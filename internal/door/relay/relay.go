@@ -43,6 +43,7 @@ type route struct {
 	end    context.CancelFunc
 	opened chan struct{} // closed once it takes requests; never, for a pause
 	isOpen atomic.Bool
+	lapsed atomic.Pointer[time.Time] // when its lease was first missed, unless it has been seen since
 }
 
 func (r *route) leads() bool { return r.Leased != nil }
@@ -109,14 +110,22 @@ func (s *Switch) bindAll() {
 	}
 }
 
-// await returns the route once it takes requests, or nil if stop closes first.
+// await returns the route once it takes requests, or nil if stop closes first. It also gives up on a
+// leader that has no lease and does not step down, as when a write to its disk hangs.
 func (s *Switch) await(stop <-chan struct{}) *route {
 	for {
 		r := s.route.Load()
 		opened, poll := r.opened, (<-chan time.Time)(nil)
 		if r.isOpen.Load() {
 			if !r.leads() || r.Leased() {
+				if r.lapsed.Load() != nil {
+					r.lapsed.Store(nil)
+				}
 				return r
+			} else if lapsed := r.lapsed.Load(); lapsed == nil {
+				r.lapsed.Store(new(time.Now()))
+			} else if time.Since(*lapsed) >= Patience {
+				return nil
 			}
 			opened, poll = nil, time.After(leasePoll)
 		}
