@@ -128,3 +128,22 @@ func TestOrderSurvivesFailoversUnderMutualBackup(t *testing.T) {
 		q.finish(s, random)
 	})
 }
+
+// twoMasters are broker groups of one copy each.
+func (w *world) twoMasters() (a, b *machine) {
+	w.nameServer()
+	a, b = w.broker("broker-a", server.AsyncMaster, 0).start(), w.broker("broker-b", server.AsyncMaster, 0).start()
+	w.ready(a, b)
+	return a, b
+}
+
+func TestAConsumerIsFIFOIfAnyBrokerGroupSaysSo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.twoMasters()
+		b.dial().createTyped("orders", 2, "FIFO")
+		time.Sleep(time.Second)
+		for range 5 {
+			want(w.t, "whether it is FIFO", a.sdk().subscribe(pb.ClientType_PUSH_CONSUMER, "*").settings.GetSubscription().GetFifo(), true)
+		}
+	})
+}

@@ -223,7 +223,10 @@ func (c *client) attend() (*pb.TelemetryCommand, error) {
 			if a.err != nil && codeOf(a.err) < pb.Code_INTERNAL_SERVER_ERROR {
 				return nil, a.err
 			}
-			answer, failure = cmp.Or(answer, a.settings), cmp.Or(a.err, failure)
+			// A broker group without the client's FIFO topic does not know that it must keep order.
+			if failure = cmp.Or(a.err, failure); answer == nil || a.settings.GetSubscription().GetFifo() {
+				answer = a.settings
+			}
 		case <-timeout:
 			waiting = 0
 		}
