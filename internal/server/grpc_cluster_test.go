@@ -147,3 +147,18 @@ func TestAConsumerIsFIFOIfAnyBrokerGroupSaysSo(t *testing.T) {
 		}
 	})
 }
+
+func TestOrderedSendsGoOnWhileAGroupWithoutTheirTopicIsDown(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.twoMasters()
+		a.dial().createTopic("orders", 2)
+		s := a.sdk()
+		s.send("x", inGroup("a"))
+		b.kill()
+		for range 5 {
+			time.Sleep(5 * time.Second)
+			s.send("x", inGroup("a"))
+		}
+		want(w.t, "what was stored", a.dial().end("orders", 1), 6)
+	})
+}

@@ -73,9 +73,7 @@ func (e *Edge) look(ctx context.Context, c caller, question *pb.TopicQuestion) *
 		answers[group] = nil
 	}
 	for i := 0; before != nil && i < len(before.shares); i++ {
-		if s := before.shares[i]; s.GetExists() {
-			answers[s.group] = s.TopicAnswer
-		}
+		answers[before.shares[i].group] = before.shares[i].TopicAnswer
 	}
 	v := &view{}
 	for _, group := range slices.Sorted(maps.Keys(answers)) {
