@@ -344,3 +344,27 @@ func TestTheClassicClientPops(t *testing.T) {
 		c.Call(wire.PopMessage, with(request, fields{"pollTime": 100}), nil).Want(wire.PollingTimeout)
 	})
 }
+
+func TestAMessageThatOnlyADepartedMemberWantedHoldsUpNothing(t *testing.T) {
+	withSDK(t, func(t *testing.T, m *machine, s *sdk, classic *client) {
+		classic.createTopic("orders", 1)
+		other, placed, paid := m.sdk(), matching(pb.FilterType_TAG, "placed"), matching(pb.FilterType_TAG, "paid")
+		s.subscribe(pb.ClientType_SIMPLE_CONSUMER, "placed")
+		other.subscribe(pb.ClientType_SIMPLE_CONSUMER, "paid")
+		idle := m.sdk().subscribe(pb.ClientType_SIMPLE_CONSUMER, "old")
+		s.send("a1", inGroup("a"), tagged("old"))
+		s.send("a2", inGroup("a"), tagged("paid"))
+		var got []*pb.Message
+		work := func() {
+			for range 10 {
+				s.expect("", placed, waiting(5*time.Second))
+				got = append(got, other.receive(paid, waiting(5*time.Second))...)
+			}
+		}
+		work()
+		want(t, "how many came while a1 was wanted", len(got), 0)
+		idle.close()
+		work()
+		want(t, "whether a2 came", len(got) > 0, true)
+	})
+}

@@ -40,6 +40,8 @@ type round struct {
 
 	generation int
 	rivals     []*filter.Filter
+	asking     uint16 // the bits of this interest and its rivals
+	absentee   bool   // a rival has no interest, and so no bit
 	picks      []pick
 	chains     map[chainKey]chainState
 	first      chainKey // of the first message to deliver
@@ -159,12 +161,12 @@ func (r *round) snapshot() (lanes []*lane, err error) {
 			lanes = append(lanes, l)
 		}
 	}
-	r.rivals = r.rivals[:0]
+	r.rivals, r.asking = r.rivals[:0], r.interest.bit
 	for _, other := range sub.interests {
 		if sub.lite {
 			break
 		} else if other != r.interest && other.live(r.now) {
-			r.rivals = append(r.rivals, other.filter)
+			r.rivals, r.asking = append(r.rivals, other.filter), r.asking|other.bit
 		}
 	}
 	return lanes, nil
@@ -182,17 +184,27 @@ func (r *round) byPriority() bool {
 // findRivals adds the filters of members that have not asked lately. A message that one of them
 // wants must not be passed over for this one.
 func (r *round) findRivals() {
+	add := func(f *filter.Filter) {
+		if !slices.ContainsFunc(r.rivals, f.Same) {
+			r.rivals, r.absentee = append(r.rivals, f), true
+		}
+	}
 	if r.Members.Returning(r.sub.group) {
-		r.rivals = append(r.rivals, nil)
+		add(nil)
 	}
 	if !r.Members.InConflict(r.sub.group) {
 		return
 	}
 	for _, m := range r.Members.Consumers(r.sub.group) {
 		if theirs, ok := m.Subscriptions[r.topic.Name]; ok && !m.Broadcast && theirs.Err == nil && !theirs.Filter.Same(r.interest.filter) {
-			r.rivals = append(r.rivals, theirs.Filter)
+			add(theirs.Filter)
 		}
 	}
+}
+
+// leftForRival reports whether this interest has refused an entry that another may still want.
+func (r *round) leftForRival(e *entry) bool {
+	return e.refusedBy&r.interest.bit != 0 && (r.absentee || r.asking&^e.refusedBy != 0)
 }
 
 func (r *round) full() bool {
@@ -236,7 +248,7 @@ func (r *round) dueIn(l *lane) (due []entry, from int64, room int) {
 	defer r.sub.mu.Unlock()
 	wanted := r.request.MaxMessages - r.count
 	r.next = min(r.next, l.due(r.now, r.renewer(r.sub.group, r.now), func(e *entry) bool {
-		if e.refusedBy&r.interest.bit != 0 && len(r.rivals) > 0 {
+		if r.leftForRival(e) {
 			r.next = min(r.next, r.now+filterLife/10) // its rival may leave
 			return true
 		}
