@@ -116,6 +116,7 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	b.onStop(growths.Close)
 	members.Unclaimed = func(topics []string) []string { return growths.Unclaimed(c.name, topics) }
 	timers := timer.New(s, topics, growths, r.levels, c.Clock, c.log)
+	timers.Released = pop.ListReleased
 	b.onStop(timers.Close)
 	transactions, err := txn.Open(s, topics, members, timers, c.Clock, c.log)
 	if err != nil {

@@ -113,3 +113,16 @@ func TestLagResetAndExpiryOfLiteTopics(t *testing.T) {
 		late.expect("a4")
 	})
 }
+
+func TestALiteTopicGetsItsDelayedTransactionalAndPrioritisedMessages(t *testing.T) {
+	withSDK(t, func(t *testing.T, _ *machine, s *sdk, _ *client) {
+		s.sync(addLite, "a")
+		s.send("delayed", inLite("a"), dueIn(time.Minute))
+		half := s.send("committed", inLite("a"), transactional)
+		s.send("urgent", inLite("a"), func(p *pb.SystemProperties) { p.Priority = new(int32(3)) })
+		s.wantCode(s.end(half.GetTransactionId(), pb.TransactionResolution_COMMIT), pb.Code_OK)
+		want(t, "what came at once", strings.Join(s.drain(), " "), "urgent committed")
+		time.Sleep(time.Minute)
+		s.expect("delayed")
+	})
+}

@@ -41,6 +41,13 @@ func ListLite(tx *store.Tx, name string, at message.Position) {
 	tx.Put(store.LiteMessages, be.AppendUint64(litePrefix(at.Queue.Topic, name), uint64(at.LogOffset)), row)
 }
 
+// ListReleased lists a message of a lite topic that was held when it was sent. A retry is no such message.
+func ListReleased(tx *store.Tx, t *topic.Topic, m *message.Message, at message.Position) {
+	if name := m.Properties.Get(message.LiteTopic); len(name) > 0 && t.Type().Takes(topic.Lite) && !topic.IsGroupsOwn(t.Name) {
+		ListLite(tx, string(name), at)
+	}
+}
+
 // A listed message is a row of LiteMessages.
 type listed struct {
 	message.Position

@@ -126,13 +126,17 @@ func (s *Service) planRare(r *Request, m *message.Message, a *asks, sentBack boo
 	if (a.half || m.Due != 0) && len(r.Messages) > 1 {
 		return refusal.IllegalMessage.Errorf("a batch cannot have delayed or transactional messages; send those singly")
 	}
-	if plain := !a.half && m.Due == 0 && !sentBack; a.priority != nil && plain && !a.grouped {
+	plain := !a.half && m.Due == 0 && !sentBack
+	if a.priority != nil && plain && !a.grouped {
 		p.priority = a.priority
-	} else if a.liteTopic != nil && plain {
-		if p.liteTopic = string(a.liteTopic); len(r.Messages) > 1 {
+	}
+	if a.liteTopic != nil && !sentBack {
+		if len(r.Messages) > 1 {
 			return refusal.IllegalMessage.Errorf("a batch cannot have messages of lite topics; send those singly")
-		} else if err := pop.CheckLiteName(p.liteTopic); err != nil {
+		} else if err := pop.CheckLiteName(string(a.liteTopic)); err != nil {
 			return err
+		} else if plain { // or it is listed when it is released
+			p.liteTopic = string(a.liteTopic)
 		}
 	}
 	if p.half = a.half; a.half {

@@ -108,7 +108,7 @@ func (s *Service) fire(r *round) (fired bool, err error) {
 		}
 		if t := s.topics.Live(tx, m.Queue.Topic); t != nil {
 			m.Due = 0
-			s.Deliver(tx, t, m.Queue.Number(), &m.Message)
+			s.Release(tx, t, m)
 		}
 	}
 	return true, nil

@@ -21,6 +21,9 @@ import (
 // A Service is the broker's timers. Start it after the store and close it before.
 // It owns the table Timers, big-endian: due time (8) | log offset (8) → topic id (4), then a 1 if recalled.
 type Service struct {
+	// Released is told, in the transaction, where a held message has arrived. Set it before Start.
+	Released func(tx *store.Tx, t *topic.Topic, m *message.Message, at message.Position)
+
 	store  *store.Store
 	topics *topic.Registry
 	growth *growth.Service
@@ -75,6 +78,13 @@ func (s *Service) Deliver(tx *store.Tx, t *topic.Topic, queue int, m *message.Me
 	s.changedFrom = min(s.changedFrom, m.Due)
 	s.loop.WakeBy(m.Due)
 	return held
+}
+
+// Release is Deliver for a message that a timer or a transaction has held.
+func (s *Service) Release(tx *store.Tx, t *topic.Topic, m *message.Stored) {
+	if at := s.Deliver(tx, t, m.Queue.Number(), &m.Message); m.Due == 0 {
+		s.Released(tx, t, &m.Message, at)
+	}
 }
 
 // Pending reports whether a held message still waits for its time.

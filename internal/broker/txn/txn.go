@@ -192,7 +192,7 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 	}
 	tx.Delete(store.Halves, key)
 	if t := s.topics.Live(tx, m.Queue.Topic); d.Commit && t != nil {
-		s.timers.Deliver(tx, t, m.Queue.Number(), &m.Message)
+		s.timers.Release(tx, t, &m)
 	}
 	tx.Commit(store.Committed, waiter)
 	return nil
