@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/door/grpc/pb"
+	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -124,5 +125,19 @@ func TestALiteTopicGetsItsDelayedTransactionalAndPrioritisedMessages(t *testing.
 		want(t, "what came at once", strings.Join(s.drain(), " "), "urgent committed")
 		time.Sleep(time.Minute)
 		s.expect("delayed")
+	})
+}
+
+func TestALiteTopicHoldsItsMessagesInEveryQueue(t *testing.T) {
+	withSDK(t, func(t *testing.T, _ *machine, s *sdk, classic *client) {
+		classic.createTopic("orders", 2)
+		s.sync(addLite, "a")
+		for queue := range 2 {
+			classic.send("orders", queue, "x", message.LiteTopic, "a").OK()
+		}
+		time.Sleep(time.Minute)
+		for queue := range 2 {
+			want(t, "the offset", classic.offset("readers", "orders", queue), 0)
+		}
 	})
 }

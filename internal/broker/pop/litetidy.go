@@ -160,7 +160,7 @@ func (s *Service) commitLite() error {
 				if empty = false; m.Queue.Number() < len(floors) {
 					floors[m.Queue.Number()] = min(floors[m.Queue.Number()], m.QueueOffset)
 				}
-				return false
+				return true // the rest may be in other queues
 			})
 			if err == nil && empty {
 				err = s.eachListed(t.ID, c.name, 0, func(listed) bool { empty = false; return false })
