@@ -3,7 +3,6 @@ package pop
 import (
 	"bytes"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -148,15 +147,16 @@ func (s *Service) commitLite() error {
 				_, floors[queue] = s.Store.Bounds(t.Queue(queue))
 			}
 		}
-		var spent []string
+		var spent []liteCursor
 		for _, c := range some {
+			from := c.frontier
 			sub.mu.Lock()
 			if l := sub.lites[c.name]; l != nil {
-				c.frontier = min(c.frontier, l.floor())
+				from = min(from, l.floor())
 			}
 			sub.mu.Unlock()
 			empty := true
-			err := s.eachListed(t.ID, c.name, c.frontier, func(m listed) bool {
+			err := s.eachListed(t.ID, c.name, from, func(m listed) bool {
 				if empty = false; m.Queue.Number() < len(floors) {
 					floors[m.Queue.Number()] = min(floors[m.Queue.Number()], m.QueueOffset)
 				}
@@ -168,16 +168,16 @@ func (s *Service) commitLite() error {
 			if err != nil {
 				return err
 			} else if empty {
-				spent = append(spent, c.name)
+				spent = append(spent, c)
 			}
 		}
 		return s.Store.Update(func(tx *store.Tx) (err error) {
 			sub.mu.Lock()
 			forgotten := sub.forgotten
-			for _, name := range spent {
+			for _, c := range spent {
 				// With no message and no subscriber, there is nothing to remember.
-				if row := tx.Get(store.LiteLanes, sub.liteKey(name)); sub.lites[name] == nil && len(row) == 8 && slices.Contains(some, liteCursor{name, int64(le.Uint64(row))}) {
-					tx.Delete(store.LiteLanes, sub.liteKey(name))
+				if row := tx.Get(store.LiteLanes, sub.liteKey(c.name)); sub.lites[c.name] == nil && len(row) == 8 && int64(le.Uint64(row)) == c.frontier {
+					tx.Delete(store.LiteLanes, sub.liteKey(c.name))
 				}
 			}
 			sub.mu.Unlock()
