@@ -264,12 +264,21 @@ func (r *round) dueIn(l *lane) (due []entry, from int64, room int) {
 		r.more = true
 	}
 	if l.lite == "" {
-		return due, l.frontier, MaxLookAhead - min(l.parked, MaxLookAhead)
+		return due, l.frontier, r.lookAhead(l)
 	} else if len(l.blocks) > 0 { // a lite topic is one chain, so there is no use in looking ahead
 		return due, l.frontier, 0
 	}
 	delete(r.interest.stirred, l) // before it is read, so that no arrival is missed
 	return due, l.frontier, 1
+}
+
+// lookAhead returns how many more of a lane's messages may be parked. Looking ahead gets only half
+// of MaxLeases, or a few dozen lanes with a backlog would leave none for any group.
+func (s *Service) lookAhead(l *lane) int {
+	if s.entries.Load() >= MaxLeases/2 {
+		return max(1-l.parked, 0)
+	}
+	return max(MaxLookAhead-l.parked, 0)
 }
 
 // reconsider picks a message that is an entry already.
