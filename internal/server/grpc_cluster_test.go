@@ -162,3 +162,17 @@ func TestOrderedSendsGoOnWhileAGroupWithoutTheirTopicIsDown(t *testing.T) {
 		want(w.t, "what was stored", a.dial().end("orders", 1), 6)
 	})
 }
+
+// Producers that start together meet a topic in this state too, for as long as a sync takes.
+func TestNoKeyIsPlacedWhileATopicIsHalfCreated(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.twoMasters()
+		s := a.sdk()
+		s.on("other").send("x")
+		b.kill()
+		s.wantCode(s.submit(s.message("x", inGroup("d"))).GetStatus(), pb.Code_INTERNAL_SERVER_ERROR)
+		w.ready(b.start())
+		b.sdk().send("x", inGroup("d")) // the fifth of eight queues, or the first of four
+		want(w.t, "what went to the first group", a.dial().end("orders", 0), 0)
+	})
+}

@@ -48,7 +48,11 @@ type Leader struct {
 
 	mu         sync.Mutex
 	attendants map[string]*attendant
+	fresh      sync.Map // the names of topics that edges have had created within freshTime
 }
+
+// freshTime outlasts an edge's wait for every group to create a topic.
+const freshTime = 10 * time.Second
 
 // stored is a store.Waiter that can be waited for.
 type stored chan error
@@ -59,6 +63,8 @@ func (l *Leader) topic(_ context.Context, _ caller, q *pb.TopicQuestion) (*pb.To
 	t := l.Topics.Find(q.GetTopic())
 	creatable := l.Topics.AutoCreates() || topic.IsGroupsOwn(q.GetTopic())
 	if t == nil && creatable && q.GetCreate() {
+		l.fresh.Store(q.GetTopic(), nil)
+		l.Clock.AfterFunc(freshTime, func() { l.fresh.Delete(q.GetTopic()) })
 		var err error
 		if t, err = l.Topics.CreateFrom(q.GetTopic(), message.TemplateTopic, message.DefaultQueues); err != nil {
 			return nil, err
@@ -66,6 +72,7 @@ func (l *Leader) topic(_ context.Context, _ caller, q *pb.TopicQuestion) (*pb.To
 	}
 	settings := l.Groups.Settings(q.GetGroup())
 	a := &pb.TopicAnswer{Exists: t != nil, Creatable: creatable, Perm: int32(message.PermRead | message.PermWrite), WriteQueues: message.DefaultQueues}
+	_, a.Fresh = l.fresh.Load(q.GetTopic())
 	if a.Ordered = settings.Orderly || settings.Attributes[group.LiteTopic] != ""; t != nil {
 		a.Perm, a.Type, a.WriteQueues = int32(t.Perm), string(t.Type()), int32(t.WriteQueues)
 		if a.Ordered = a.GetOrdered() || settings.Name == "" && t.Type() == topic.FIFO; t.WriteQueues == 0 {

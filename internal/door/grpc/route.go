@@ -42,6 +42,13 @@ func (v *view) exists() bool {
 	return slices.ContainsFunc(v.shares, func(s share) bool { return s.GetExists() })
 }
 
+// created reports whether the topic exists, and is not still on its way to some groups.
+func (v *view) created() bool {
+	fresh := slices.ContainsFunc(v.shares, func(s share) bool { return s.GetFresh() })
+	awaited := slices.ContainsFunc(v.shares, func(s share) bool { return !s.GetExists() && s.GetCreatable() })
+	return v.exists() && (!fresh || !awaited)
+}
+
 // where returns the groups that have the topic, or would create it if none does.
 func (v *view) where(name string, p message.Perm) (shares []share, err error) {
 	exists, known := v.exists(), false
@@ -91,7 +98,7 @@ func (e *Edge) look(ctx context.Context, c caller, question *pb.TopicQuestion) *
 	if len(e.views) >= maxViews {
 		clear(e.views)
 	}
-	if v.at, e.views[question.GetTopic()] = time.Now(), v; !v.exists() || len(v.shares) == 1 {
+	if v.at, e.views[question.GetTopic()] = time.Now(), v; !v.created() || len(v.shares) == 1 {
 		delete(e.views, question.GetTopic())
 	}
 	return v
@@ -107,7 +114,7 @@ func (e *Edge) groupsOf(ctx context.Context, c caller, name string, p message.Pe
 			return nil, []share{{group: groups[0]}}, nil
 		}
 		v = e.look(ctx, c, &pb.TopicQuestion{Topic: name})
-		if !v.exists() && p == message.PermWrite { // in all at once, so that no key has to move
+		if !v.created() && p == message.PermWrite { // in all at once, so that no key has to move
 			v = e.look(ctx, c, &pb.TopicQuestion{Topic: name, Create: true})
 		}
 	} else if time.Since(v.at) > viewLife && e.closing.Err() == nil && !v.refreshing.Swap(true) {

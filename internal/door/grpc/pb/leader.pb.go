@@ -91,6 +91,7 @@ type TopicAnswer struct {
 	Type          string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
 	Ordered       bool                   `protobuf:"varint,4,opt,name=ordered,proto3" json:"ordered,omitempty"` // the group is
 	WriteQueues   int32                  `protobuf:"varint,5,opt,name=write_queues,json=writeQueues,proto3" json:"write_queues,omitempty"`
+	Fresh         bool                   `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"` // an edge has just asked every group to create it
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -165,6 +166,13 @@ func (x *TopicAnswer) GetWriteQueues() int32 {
 		return x.WriteQueues
 	}
 	return 0
+}
+
+func (x *TopicAnswer) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
 }
 
 // A message as the log has it, or will.
@@ -360,14 +368,15 @@ const file_internal_door_grpc_pb_leader_proto_rawDesc = "" +
 	"\rTopicQuestion\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x16\n" +
-	"\x06create\x18\x03 \x01(\bR\x06create\"\xa8\x01\n" +
+	"\x06create\x18\x03 \x01(\bR\x06create\"\xbe\x01\n" +
 	"\vTopicAnswer\x12\x16\n" +
 	"\x06exists\x18\x01 \x01(\bR\x06exists\x12\x1c\n" +
 	"\tcreatable\x18\x06 \x01(\bR\tcreatable\x12\x12\n" +
 	"\x04perm\x18\x02 \x01(\x05R\x04perm\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x18\n" +
 	"\aordered\x18\x04 \x01(\bR\aordered\x12!\n" +
-	"\fwrite_queues\x18\x05 \x01(\x05R\vwriteQueues\"\xe4\x02\n" +
+	"\fwrite_queues\x18\x05 \x01(\x05R\vwriteQueues\x12\x14\n" +
+	"\x05fresh\x18\a \x01(\bR\x05fresh\"\xe4\x02\n" +
 	"\x06Stored\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x1e\n" +
