@@ -22,14 +22,15 @@ import (
 )
 
 const (
+	nodeJS    = "HTTP" // what that SDK calls its language
 	pushBatch = 32
 	// waitingCommands bounds what waits for a client that is slow to read.
 	waitingCommands = 64
 	maxTopics       = 10_000 // of one client
 	groupsPoll      = 10 * time.Second
-	// The Node.js SDK misses settings that arrive before all its routes have, so it gets them again.
-	repeatAfter = 500 * time.Millisecond
-	repeats     = 4
+	// The Node.js SDK misses settings that arrive before all its routes have, so it gets them again,
+	// at doubling intervals, until it would ask again by itself.
+	firstRepeat, lastRepeat = 250 * time.Millisecond, 128 * time.Second
 )
 
 // A client is one Telemetry stream. Through it the leader of every broker group knows the client,
@@ -120,7 +121,7 @@ func (e *Edge) converse(s grpc.ServerStream, who caller) error {
 	var (
 		answer *pb.TelemetryCommand
 		again  <-chan time.Time
-		left   = repeats
+		pause  = firstRepeat
 	)
 	for polls := time.Tick(groupsPoll); ; {
 		var err error
@@ -129,12 +130,12 @@ func (e *Edge) converse(s grpc.ServerStream, who caller) error {
 			if answer, err = c.attend(); err == nil {
 				err = s.SendMsg(answer)
 			}
-			if c.language == "HTTP" && len(c.settings.GetPublishing().GetTopics())+len(c.settings.GetSubscription().GetSubscriptions()) > 1 && left > 0 {
-				again = time.After(repeatAfter)
+			if c.language == nodeJS && len(c.settings.GetPublishing().GetTopics())+len(c.settings.GetSubscription().GetSubscriptions()) > 1 && pause <= lastRepeat {
+				again = time.After(pause)
 			}
 		case <-again:
-			if left, err = left-1, s.SendMsg(answer); left > 0 {
-				again = time.After(repeatAfter)
+			if pause, err = 2*pause, s.SendMsg(answer); pause <= lastRepeat {
+				again = time.After(pause)
 			}
 		case command := <-c.out:
 			err = s.SendMsg(command)
