@@ -30,6 +30,7 @@ type sdk struct {
 	conn         *grpc.ClientConn
 	id, language string
 	group, topic string
+	version      string
 }
 
 var serial atomic.Int64
@@ -55,14 +56,15 @@ func (m *machine) sdk(options ...grpc.DialOption) *sdk {
 	}, options...)...)
 	m.must(err)
 	m.leaving = append(m.leaving, conn)
-	return &sdk{m.t, conn, fmt.Sprint("sdk-", serial.Add(1)), "PYTHON", "readers", "orders"}
+	return &sdk{m.t, conn, fmt.Sprint("sdk-", serial.Add(1)), "PYTHON", "readers", "orders", ""}
 }
 
 func (s sdk) as(group string) *sdk { s.group = group; return &s }
 func (s sdk) on(topic string) *sdk { s.topic = topic; return &s }
 
 func (s *sdk) context(timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(metadata.AppendToOutgoingContext(context.Background(), "x-mq-client-id", s.id, "x-mq-language", s.language), timeout)
+	return context.WithTimeout(metadata.AppendToOutgoingContext(context.Background(), "x-mq-client-id", s.id, "x-mq-language", s.language,
+		"x-mq-client-version", s.version), timeout)
 }
 
 func named(name string) *pb.Resource { return &pb.Resource{Name: name} }

@@ -237,6 +237,9 @@ func (c *client) attend() (*pb.TelemetryCommand, error) {
 	} else if answer == nil { // a guess at whether its group is FIFO would last for the client's life
 		return nil, failure
 	}
+	if c.language == nodeJS && answer.GetSubscription().GetFifo() {
+		answer.BackoffPolicy = policyForNode(answer.GetBackoffPolicy(), header(ctx, versionHeader))
+	}
 	answer.Metric = &pb.Metric{}
 	return &pb.TelemetryCommand{Status: statusOK, Command: &pb.TelemetryCommand_Settings{Settings: answer}}, nil
 }
