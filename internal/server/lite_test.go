@@ -60,6 +60,22 @@ func TestALitePushConsumerIsToldToConsumeInOrder(t *testing.T) {
 	})
 }
 
+func TestASetFromBeforeASubscriptionDoesNotUndoIt(t *testing.T) {
+	withSDK(t, func(_ *testing.T, _ *machine, s *sdk, _ *client) {
+		s.sync(addLite, "a")
+		s.sync(onlyLite, "")
+		s.send("a1", inLite("a"))
+		s.ack(s.expect("a1")...)
+		time.Sleep(30 * time.Second)
+		s.sync(onlyLite, "")
+		s.send("a2", inLite("a"))
+		s.expect("")
+		s.sync(addLite, "a")
+		s.sync(pb.LiteSubscriptionAction_COMPLETE_REMOVE, "")
+		s.expect("")
+	})
+}
+
 func TestWhereALiteSubscriptionStarts(t *testing.T) {
 	withSDK(t, func(_ *testing.T, _ *machine, s *sdk, _ *client) {
 		s.send("1 2 3", inLite("a"))

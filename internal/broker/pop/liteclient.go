@@ -22,11 +22,16 @@ import (
 // liteClientLife is how long a set outlives the last word from its client.
 const liteClientLife = int64(3 * time.Minute / time.Millisecond)
 
+// liteCrossing is how long a subscription is safe from a repeated set that lacks it. SDKs repeat
+// their set in the background, so one from before a subscription can be dealt with after it.
+const liteCrossing = int64(5 * time.Second / time.Millisecond)
+
 // A LiteChange edits a client's set of lite topics.
 type LiteChange struct {
 	Group, Topic, Client string
 	Add, Remove          []string
 	Only                 bool // remove all that is not added
+	Repeated             bool // and it is the set as the client had it a moment ago
 	Start                *LiteStart
 }
 
@@ -51,7 +56,7 @@ func (s *Service) liteInterest(sub *subscription, client string) *interest {
 func (sub *subscription) liteClient(client string, now int64) *interest {
 	if sub.interests[client] == nil {
 		in := newInterest()
-		in.client, in.lanes, in.stirred, sub.interests[client] = client, map[*lane]struct{}{}, map[*lane]struct{}{}, in
+		in.client, in.lanes, in.stirred, sub.interests[client] = client, map[*lane]int64{}, map[*lane]struct{}{}, in
 	}
 	sub.interests[client].seenAt = now
 	return sub.interests[client]
@@ -61,8 +66,8 @@ func (in *interest) rowKey(l *lane) []byte {
 	return append(append(append(subscriptionPrefix(l.sub.group, l.sub.topic), l.lite...), 0), in.client...)
 }
 
-func (in *interest) subscribe(l *lane) {
-	in.lanes[l], in.stirred[l], l.subscribers[in] = struct{}{}, struct{}{}, struct{}{}
+func (in *interest) subscribe(l *lane, at int64) {
+	in.lanes[l], in.stirred[l], l.subscribers[in] = at, struct{}{}, struct{}{}
 	in.wakeBy(0)
 }
 
@@ -137,7 +142,10 @@ func (s *Service) changeLite(tx *store.Tx, sub *subscription, settings *group.Co
 		leaving = append(leaving, sub.lites[name])
 	}
 	if c.Only {
-		leaving = slices.DeleteFunc(slices.Collect(maps.Keys(in.lanes)), func(l *lane) bool { _, kept := slices.BinarySearch(c.Add, l.lite); return kept })
+		leaving = slices.DeleteFunc(slices.Collect(maps.Keys(in.lanes)), func(l *lane) bool {
+			_, kept := slices.BinarySearch(c.Add, l.lite)
+			return kept || c.Repeated && tx.Now()-in.lanes[l] < liteCrossing
+		})
 	}
 	for _, l := range leaving {
 		if _, had := in.lanes[l]; had {
@@ -162,7 +170,7 @@ func (s *Service) changeLite(tx *store.Tx, sub *subscription, settings *group.Co
 			tx.Set(store.LiteLanes, l.key, le.AppendUint64(nil, uint64(l.frontier))) // from now on, it holds its messages
 		}
 		if !had {
-			in.subscribe(l)
+			in.subscribe(l, tx.Now())
 			tx.Put(store.LiteClients, in.rowKey(l), nil)
 		}
 		for other := range l.subscribers {
@@ -226,7 +234,7 @@ func (s *Service) loadLiteClients() error {
 		row, err := s.Store.Get(store.LiteLanes, sub.liteKey(string(name)))
 		sub.mu.Lock()
 		defer sub.mu.Unlock()
-		sub.liteClient(string(client), s.now()).subscribe(sub.liteLane(string(name), row))
+		sub.liteClient(string(client), s.now()).subscribe(sub.liteLane(string(name), row), 0)
 		return err
 	})
 }

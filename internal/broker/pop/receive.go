@@ -77,8 +77,9 @@ type interest struct {
 	seenAt int64
 
 	// Of a client of lite topics.
-	client         string
-	lanes, stirred map[*lane]struct{} // those it subscribes to; those that may have work
+	client  string
+	lanes   map[*lane]int64    // those it subscribes to, and since when
+	stirred map[*lane]struct{} // those that may have work
 }
 
 func newInterest() *interest {

@@ -111,7 +111,7 @@ func (l *Leader) lite(_ context.Context, c caller, r *pb.LiteRequest) (_ *pb.Out
 	case pb.LiteSubscriptionAction_PARTIAL_REMOVE:
 		change.Remove = r.GetLiteTopicSet()
 	case pb.LiteSubscriptionAction_COMPLETE_ADD:
-		change.Add, change.Only = r.GetLiteTopicSet(), true
+		change.Add, change.Only, change.Repeated = r.GetLiteTopicSet(), true, true
 	case pb.LiteSubscriptionAction_COMPLETE_REMOVE:
 		change.Only = true
 	default:
