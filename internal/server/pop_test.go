@@ -49,6 +49,25 @@ func TestAChangedLeaseEndsWhenItWasToldTo(t *testing.T) {
 	})
 }
 
+func TestARepeatedChangeGivesBackOnlyOneAttempt(t *testing.T) {
+	withSDK(t, func(_ *testing.T, m *machine, s *sdk, _ *client) {
+		suspend := func(got *pb.Message) {
+			r := &pb.ChangeRequest{Group: named("readers"), Topic: named("orders"), ReceiptHandle: handleOf(got), Suspend: new(true)}
+			s.wantCode(invoke[pb.ChangeResponse](s, "ChangeInvisibleDuration", r).GetStatus(), pb.Code_OK)
+		}
+		s.send("a")
+		s.change(s.expect("a")[0], 0)
+		s.change(s.expect("a#2")[0], 0)
+		third := s.expect("a#3")[0]
+		suspend(third)
+		suspend(third)
+		m.restart()
+		suspend(third) // as a node repeats it to a new leader
+		suspend(s.expect("a#3")[0])
+		s.expect("a#3")
+	})
+}
+
 func TestAWaitingReceiveWakesForAnyQueueAndHonoursItsTime(t *testing.T) {
 	withSDK(t, func(t *testing.T, _ *machine, s *sdk, classic *client) {
 		time.AfterFunc(time.Second, func() { s.send("first") }) // which creates the topic

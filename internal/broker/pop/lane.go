@@ -38,6 +38,9 @@ type lane struct {
 	earliest int64 // as for a block
 	parked   int   // entries that have never been delivered
 	chains   map[uint64][]int64
+	// uncounted has the entries whose last delivery has had its attempt given back. A handle does not
+	// change, so nothing else tells a change from its repeat. They are too few for room in every entry.
+	uncounted map[int64]bool
 
 	subscribers map[*interest]struct{} // of a lite topic
 }
@@ -103,7 +106,7 @@ func (l *lane) remove(offset int64) {
 	case len(from.entries) <= cap(from.entries)/8:
 		from.entries = slices.Clone(from.entries)
 	}
-	if e.poppedAt == 0 {
+	if delete(l.uncounted, offset); e.poppedAt == 0 {
 		l.parked--
 	}
 	if e.chain == 0 {
@@ -120,6 +123,13 @@ func (l *lane) remove(offset int64) {
 	} else {
 		l.changed(l.find(members[0]))
 	}
+}
+
+func (l *lane) noteUncounted(offset int64) {
+	if l.uncounted == nil {
+		l.uncounted = map[int64]bool{}
+	}
+	l.uncounted[offset] = true
 }
 
 // changed says that an entry, or the chain that it is in, may be due sooner than it was.

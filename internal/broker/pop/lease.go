@@ -117,6 +117,7 @@ func (r *round) lease(p *pick, e *entry, poppedAt int64) {
 		p.lane.parked--
 		r.madeRoom(p.lane)
 	}
+	delete(p.lane.uncounted, e.offset)
 	e.attempts, e.poppedAt, e.owner, e.visibleAt = e.attempts+1, poppedAt, 0, r.now+r.request.Invisible.Milliseconds()
 	if r.request.AutoRenew {
 		e.owner, e.visibleAt = ownerOf(r.request.Client), r.now+clientLife

@@ -23,6 +23,8 @@ import (
 //
 //	Lanes, LiteLanes   lane → its frontier (8)
 //	Leases             lane | offset (8) → visible at (8) | popped at (8) | chain (8) | owner (4) | attempts (2)
+//
+// A lease has one more byte if its delivery is uncounted.
 const (
 	liteMark   = 0xFF
 	leaseBytes = 30
@@ -68,7 +70,11 @@ func (l *lane) leaseKey(offset int64) []byte {
 
 func (l *lane) put(tx *store.Tx, e *entry) {
 	row := le.AppendUint64(le.AppendUint64(make([]byte, 0, leaseBytes), uint64(e.visibleAt)), uint64(e.poppedAt))
-	tx.Put(store.Leases, l.leaseKey(e.offset), le.AppendUint16(le.AppendUint32(le.AppendUint64(row, e.chain), e.owner), e.attempts))
+	row = le.AppendUint16(le.AppendUint32(le.AppendUint64(row, e.chain), e.owner), e.attempts)
+	if l.uncounted[e.offset] {
+		row = append(row, 1)
+	}
+	tx.Put(store.Leases, l.leaseKey(e.offset), row)
 }
 
 // erase says that the group is done with a message.
@@ -193,7 +199,7 @@ func (s *Service) moveLane(tx *store.Tx, l *lane, to int64) {
 		}
 	}
 	s.entries.Add(-int64(len(offsets)))
-	l.blocks, l.chains, l.parked = nil, nil, 0
+	l.blocks, l.chains, l.uncounted, l.parked = nil, nil, nil, 0
 	l.sub.generation++
 	s.advance(tx, l, to)
 	l.dueBy(new(block), 0)
@@ -270,7 +276,7 @@ func (s *Service) load() error {
 	)
 	now := s.now()
 	err = errors.Join(err, s.scan(store.Leases, func(key, row []byte) (err error) {
-		if len(key) < 8 || len(row) != leaseBytes {
+		if len(key) < 8 || len(row) != leaseBytes && len(row) != leaseBytes+1 {
 			return errMalformed
 		} else if laneKey := key[:len(key)-8]; l == nil || !bytes.Equal(l.key, laneKey) {
 			if l, err = s.loadLane(laneKey); err != nil {
@@ -281,7 +287,9 @@ func (s *Service) load() error {
 		if e.owner != 0 { // it has its whole time again to be heard from
 			s.clients.see(clientKey{l.sub.group, e.owner}, now)
 		}
-		l.add(e)
+		if l.add(e); len(row) > leaseBytes {
+			l.noteUncounted(e.offset)
+		}
 		l.frontier, newest = max(l.frontier, e.offset+1), max(newest, e.poppedAt)
 		s.entries.Add(1)
 		return nil

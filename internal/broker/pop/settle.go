@@ -100,8 +100,9 @@ func (s *Service) Change(group string, h Handle, c Change, waiter store.Waiter) 
 }
 
 func (l *lane) reschedule(tx *store.Tx, e *entry, at int64, uncounted bool) {
-	if e.visibleAt, e.owner = at, 0; uncounted && e.attempts > 0 {
+	if e.visibleAt, e.owner = at, 0; uncounted && e.attempts > 0 && !l.uncounted[e.offset] {
 		e.attempts--
+		l.noteUncounted(e.offset)
 	}
 	l.changed(e)
 	l.put(tx, e)
