@@ -176,3 +176,24 @@ func TestNoKeyIsPlacedWhileATopicIsHalfCreated(t *testing.T) {
 		want(w.t, "what went to the first group", a.dial().end("orders", 0), 0)
 	})
 }
+
+func TestAReceiveThatItsRepeatOvertookFreesNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		first, second := group[2].sdk(), group[0].sdk()
+		second.id = first.id
+		attempt := func(r *pb.ReceiveRequest) { r.AttemptId = new("attempt-1") }
+		first.send("a")
+		first.as("others").expect("a") // so that the follower has nothing else to ask
+
+		w.network.Cut(group[2].ip, group[0].ip)
+		late := make(chan []*pb.Message, 1)
+		go func() { _, messages, _ := first.poll(pushed, attempt); late <- messages }()
+		time.Sleep(200 * time.Millisecond)
+		got := second.expect("a", pushed, attempt)
+		w.network.Heal()
+		want(w.t, "what the late receive got", strings.Join(words(<-late), " "), "")
+		second.expect("")
+		second.ack(got...)
+	})
+}

@@ -42,6 +42,7 @@ type client struct {
 
 type attempt struct {
 	name    string
+	arrived int64
 	handles []Handle
 }
 
@@ -155,19 +156,21 @@ func (s *Service) noteAttempt(r *Request, leased []Leased) {
 	s.clients.mu.Lock()
 	defer s.clients.mu.Unlock()
 	if c := s.clients.byKey[clientKey{r.Group, ownerOf(r.Client)}]; c != nil {
-		c.attempts = append(slices.Delete(c.attempts, 0, max(len(c.attempts)-keptAttempts+1, 0)), attempt{r.Attempt, handlesOf(leased)})
+		c.attempts = append(slices.Delete(c.attempts, 0, max(len(c.attempts)-keptAttempts+1, 0)), attempt{r.Attempt, r.Arrived, handlesOf(leased)})
 	}
 }
 
-// redo frees what an earlier request of the same name was given.
-func (s *Service) redo(r *Request) {
+// redo frees what an earlier request of the same name was given. If a later one has been
+// answered instead, its client has those messages, and has given up on this one.
+func (s *Service) redo(r *Request) (overtaken bool) {
 	if r.Attempt == "" {
-		return
+		return false
 	}
 	var lost []Handle
 	s.clients.mu.Lock()
 	if c := s.clients.byKey[clientKey{r.Group, ownerOf(r.Client)}]; c != nil {
-		if at := slices.IndexFunc(c.attempts, func(a attempt) bool { return a.name == r.Attempt }); at >= 0 {
+		at := slices.IndexFunc(c.attempts, func(a attempt) bool { return a.name == r.Attempt })
+		if overtaken = at >= 0 && r.Arrived != 0 && r.Arrived < c.attempts[at].arrived; at >= 0 && !overtaken {
 			lost = c.attempts[at].handles
 			c.attempts = slices.Delete(c.attempts, at, at+1)
 		}
@@ -176,4 +179,5 @@ func (s *Service) redo(r *Request) {
 	if lost != nil {
 		s.Release(r.Group, lost)
 	}
+	return overtaken
 }

@@ -38,6 +38,9 @@ type Request struct {
 	Client    string
 	// Attempt, if set, names the request. One that is repeated did not get its answer.
 	Attempt string
+	// Arrived, unless 0, is when the client's node took the request. It tells a repeat from a late
+	// original, which are a client's timeout apart, so nodes' clocks need agree only that well.
+	Arrived int64
 	// FromFirst has a new group start at the oldest message, whatever the topic's age.
 	FromFirst bool
 
@@ -110,7 +113,9 @@ func (s *Service) Receive(ctx context.Context, r *Request) ([]Leased, error) {
 		return nil, err
 	}
 	defer s.leave(sub, in)
-	s.redo(r)
+	if overtaken := s.redo(r); overtaken {
+		return nil, nil
+	}
 	taken, err := s.await(ctx, r, sub, in)
 	if err != nil || taken == nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"strconv"
 	"sync"
 	"time"
 
@@ -67,7 +68,8 @@ func (e *Edge) try(ctx context.Context, c caller, group string, here func(*Leade
 	if link == nil {
 		return errNoLeader
 	}
-	err := there(metadata.AppendToOutgoingContext(ctx, clientIDHeader+"-bin", c.id, groupHeader, group, addressHeader, c.address.String()), link)
+	err := there(metadata.AppendToOutgoingContext(ctx, clientIDHeader+"-bin", c.id, groupHeader, group,
+		addressHeader, c.address.String(), arrivedHeader, strconv.FormatInt(c.arrived, 10)), link)
 	switch code := status.Code(err); {
 	case err == nil:
 		return nil
@@ -223,7 +225,8 @@ func (e *Edge) asLeader(ctx context.Context, serve func(*Leader, caller) error) 
 	if leader == nil {
 		return status.Error(codes.Unavailable, "this copy does not lead")
 	}
-	err := serve(leader, caller{header(ctx, clientIDHeader+"-bin"), address})
+	arrived, _ := strconv.ParseInt(header(ctx, arrivedHeader), 10, 64) // 0 is unknown
+	err := serve(leader, caller{header(ctx, clientIDHeader+"-bin"), address, arrived})
 	if err == nil {
 		return nil
 	} else if pop.Ended(err) || errors.Is(err, errNoLeader) {

@@ -156,15 +156,17 @@ func (e *Edge) Shutdown(ctx context.Context) {
 type caller struct {
 	id      string
 	address netip.AddrPort
+	arrived int64 // at the edge, in Unix milliseconds
 }
 
-// Headers. The last two pass only between nodes.
+// Headers. The last three pass only between nodes.
 const (
 	clientIDHeader = "x-mq-client-id"
 	languageHeader = "x-mq-language"
 	versionHeader  = "x-mq-client-version"
 	groupHeader    = "apogee-group-bin"
 	addressHeader  = "apogee-client-address"
+	arrivedHeader  = "apogee-arrived"
 )
 
 func header(ctx context.Context, name string) string {
@@ -178,6 +180,7 @@ func callerOf(ctx context.Context) (c caller, err error) {
 	if c.id = header(ctx, clientIDHeader); isBlank(c.id) || member.CheckID(c.id) != nil {
 		return c, fail(pb.Code_CLIENT_ID_REQUIRED, "the header %s must name the client, in up to 1,024 bytes", clientIDHeader)
 	}
+	c.arrived = time.Now().UnixMilli()
 	if p, ok := peer.FromContext(ctx); ok {
 		tcp, _ := p.Addr.(*net.TCPAddr)
 		c.address = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap().WithZone(""), tcp.AddrPort().Port())

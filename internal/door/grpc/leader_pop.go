@@ -23,7 +23,7 @@ func (l *Leader) receive(ctx context.Context, c caller, r *pb.ReceiveRequest, st
 	request := pop.Request{
 		Group: r.GetGroup().GetName(), Topic: r.GetMessageQueue().GetTopic().GetName(), Queue: pop.AnyQueue, Filter: expression,
 		MaxMessages: int(r.GetBatchSize()), Invisible: r.GetInvisibleDuration().AsDuration(), AutoRenew: r.GetAutoRenew(),
-		Client: c.id, Attempt: r.GetAttemptId(), Wait: r.GetLongPollingTimeout().AsDuration(), Stop: stop,
+		Client: c.id, Attempt: r.GetAttemptId(), Arrived: c.arrived, Wait: r.GetLongPollingTimeout().AsDuration(), Stop: stop,
 	}
 	// Its first send will create the topic. A receive does not, or a deleted one would come back.
 	for until := time.Now().Add(request.Wait); l.Topics.Find(request.Topic) == nil && (l.Topics.AutoCreates() || topic.IsGroupsOwn(request.Topic)); {
