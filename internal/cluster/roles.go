@@ -48,6 +48,7 @@ type roles struct {
 	roster     *replica.Roster // as the mesh knows it
 	leaderID   uint64
 	leaderless time.Time // since when
+	forced     bool      // it has been promoted and has yet to lead; a copy that joins meanwhile clears the roster's mark
 }
 
 func (r *roles) play() overhaul {
@@ -104,7 +105,8 @@ func (r *roles) review() error {
 }
 
 func (r *roles) begin(status *replica.Status, term uint64) error {
-	t, post := &tenure{store: r.s.Tenure(term), term: term}, Post{Promoted: status.Roster.Forced}
+	t, post := &tenure{store: r.s.Tenure(term), term: term}, Post{Promoted: r.forced || status.Roster.Forced}
+	r.forced = post.Promoted && term == 0
 	if r.Network != nil && r.SlaveRead {
 		post.Slave = func(preferred int64) int64 { return chooseSlave(r.s.Replica().Status(), preferred) }
 	}

@@ -155,7 +155,9 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	}
 	if retainer.Start(); s.Leads() {
 		if b.onStop(repeats.Close); post.Promoted {
-			offsets.Promoted()
+			if err := offsets.Promoted(); err != nil {
+				return nil, err
+			}
 		}
 		timers.Start()
 		transactions.Start()

@@ -197,3 +197,17 @@ func TestAReceiveThatItsRepeatOvertookFreesNothing(t *testing.T) {
 		second.ack(got...)
 	})
 }
+
+func TestKeysStayWithAGroupThatANodeHasNotSeenSinceItStarted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, b := w.twoMasters()
+		s := a.sdk()
+		s.send("d1", inGroup("d")) // the fifth of eight queues, or the first of four
+		b.kill()
+		classic := a.restart()
+		s.wantCode(s.submit(s.message("d2", inGroup("d"))).GetStatus(), pb.Code_INTERNAL_SERVER_ERROR, "broker-b may have keys of orders")
+		s.send("unordered")
+		classic.createTopic("orders", 4) // broker-b has gone for good
+		s.send("d2", inGroup("d"))
+	})
+}

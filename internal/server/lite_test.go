@@ -5,6 +5,9 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
@@ -156,4 +159,22 @@ func TestALiteTopicHoldsItsMessagesInEveryQueue(t *testing.T) {
 			want(t, "the offset", classic.offset("readers", "orders", queue), 0)
 		}
 	})
+}
+
+func TestALiteTopicThatNobodyReadsHoldsItsQueueForTwoWeeks(t *testing.T) {
+	b := start(t)
+	conn, err := grpc.NewClient(b.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	want(t, "the error", err, nil)
+	s := &sdk{t: t, conn: conn, id: "chatter", group: "readers", topic: "orders"}
+	b.dial().createTopic("orders", 1)
+	s.sync(addLite, "a b")
+	s.send("b1", inLite("b"))
+	s.ack(s.expect("b1")...)
+	s.sync(removeLite, "a")
+	s.send("a1", inLite("a"))
+	want(t, "the error", conn.Close(), nil)
+	b.skip(13 * day)
+	b.retain("it is held", func(c *client) bool { return c.offset("readers", "orders", 0) == 1 })
+	b.skip(day)
+	b.retain("it is let go", func(c *client) bool { return c.offset("readers", "orders", 0) == 2 })
 }

@@ -387,3 +387,18 @@ func TestAMessageThatOnlyADepartedMemberWantedHoldsUpNothing(t *testing.T) {
 		want(t, "whether a2 came", len(got) > 0, true)
 	})
 }
+
+func TestWhatWentIntoABrokenConnectionReturnsThoughItsClientLives(t *testing.T) {
+	withSDK(t, func(_ *testing.T, m *machine, s *sdk, _ *client) {
+		s.subscribe(pb.ClientType_PUSH_CONSUMER, "*")
+		s.send("a")
+		s.expect("a", pushed) // as if it never arrived
+		time.Sleep(30 * time.Second)
+		again := m.sdk()
+		again.id = s.id
+		again.subscribe(pb.ClientType_PUSH_CONSUMER, "*")
+		for _, delivery := range []string{"", "", "", "a#2"} {
+			again.expect(delivery, pushed, waiting(19*time.Second))
+		}
+	})
+}

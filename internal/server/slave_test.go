@@ -372,3 +372,22 @@ func TestAMasterWithADiskFromBeforeATransferDoesNotLead(t *testing.T) {
 		w.awaitRoles("broker-a", "slave master")
 	})
 }
+
+func TestAConsumerFromTheOldMasterIsMovedBackAfterTheNewOneRestarts(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.AsyncMaster, 1)
+		group[0].dial().send("orders", 0, "copied").OK()
+		time.Sleep(time.Second)
+		group[0].isolate()
+		group[0].dial().send("orders", 0, "read and lost").OK()
+		group[0].kill()
+		w.must(group[1].promote(false))
+		w.network.Heal()
+		w.ready(group[0].start())
+		group[1].dial().fill("orders", 0, 3)
+		moved := group[1].restart().pull("orders", 0, 2, nil).Want(wire.PullOffsetMoved)
+		want(w.t, "where it goes on", moved.Int("nextBeginOffset"), 1)
+		time.Sleep(10 * time.Minute)
+		group[1].restart().pull("orders", 0, 2, nil).OK()
+	})
+}

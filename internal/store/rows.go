@@ -35,6 +35,7 @@ const (
 	LiteLanes    Table = 18
 	LiteClients  Table = 19
 	PopModes     Table = 20
+	Promotion    Table = 21
 )
 
 // purgeRows bounds one transaction of a Purge.

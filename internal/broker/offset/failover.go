@@ -1,9 +1,11 @@
 package offset
 
 import (
+	"encoding/binary"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
+	"slices"
 )
 
 // promotionSweeps is how long after a promotion consumers may still come from the old master.
@@ -77,17 +79,48 @@ func (b *Book) Resetting(group string, t *topic.Topic, queue int) bool {
 
 // Promoted says, before any client is served, that the old master may have had more messages.
 // Their offsets will be given again, so a consumer that has read them would skip the new ones.
-func (b *Book) Promoted() {
-	ends := map[message.TopicID][]int64{}
-	for _, t := range b.topics.All() {
-		for queue := range t.Queues() {
-			_, end := b.store.Bounds(t.Queue(queue))
-			ends[t.ID] = append(ends[t.ID], end)
+// The ends are stored, since this copy may restart before such a consumer comes:
+//
+//	Promotion  topic id (4) → each queue's end (8)
+func (b *Book) Promoted() error {
+	for some := range slices.Chunk(b.topics.All(), 256) {
+		err := b.store.Update(func(tx *store.Tx) error {
+			for _, t := range some {
+				key := binary.BigEndian.AppendUint32(nil, uint32(t.ID))
+				if t.ID == 0 || tx.Get(store.Promotion, key) != nil {
+					continue
+				}
+				var row []byte
+				for queue := range t.Queues() {
+					_, end := b.store.Bounds(t.Queue(queue))
+					row = binary.LittleEndian.AppendUint64(row, uint64(end))
+				}
+				tx.Put(store.Promotion, key, row)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
+	return b.loadPromotion()
+}
+
+func (b *Book) loadPromotion() error {
+	ends := map[message.TopicID][]int64{}
+	err := b.store.Scan(store.Promotion, nil, nil, func(key, row []byte) bool {
+		for ; len(key) == 4 && len(row) >= 8; row = row[8:] {
+			id := message.TopicID(binary.BigEndian.Uint32(key))
+			ends[id] = append(ends[id], decodeOffset(row[:8]))
+		}
+		return true
+	})
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.promotedAt = ends
+	if len(ends) > 0 {
+		b.promotedAt = ends
+	}
+	return err
 }
 
 // beyondPromotion reports whether an offset can only have come from the old master.
@@ -110,7 +143,14 @@ func (b *Book) align(r *Reading, from int64) int64 {
 }
 
 func (b *Book) agePromotion() {
-	if b.promotionAge++; b.promotionAge > promotionSweeps {
+	b.mu.Lock()
+	b.promotionAge++
+	over := b.promotedAt != nil && b.promotionAge > promotionSweeps
+	if over {
 		b.promotedAt = nil
+	}
+	b.mu.Unlock()
+	if over {
+		_ = b.store.Purge(store.Promotion, nil) // or the next tenure does
 	}
 }

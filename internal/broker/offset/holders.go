@@ -9,6 +9,9 @@ import (
 	"github.com/apogee/apogee/internal/store"
 )
 
+// HoldLapse is how long what nobody reads is still kept for those who might.
+const HoldLapse = 14 * 24 * time.Hour
+
 // lastReadSlack is how far the stored time of a group's last read may lag while it goes on reading.
 const lastReadSlack = int64(time.Hour / time.Millisecond)
 

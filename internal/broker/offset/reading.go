@@ -114,9 +114,9 @@ func (b *Book) pulling(c cursor, t *topic.Topic) bool {
 
 func (b *Book) sweep() {
 	b.noteReads()
+	b.agePromotion()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.agePromotion()
 	maps.DeleteFunc(b.readings, func(_ place, r *Reading) bool {
 		if r.reset != nil && r.reset.heeded {
 			if r.reset.age++; r.reset.age > idleSweeps {

@@ -140,5 +140,5 @@ func (b *Book) Start() (malformed error) {
 		}
 		return ok
 	})
-	return errors.Join(err, malformed, b.Tidy(b.readTopics()...))
+	return errors.Join(err, malformed, b.loadPromotion(), b.Tidy(b.readTopics()...))
 }

@@ -15,8 +15,9 @@ const (
 	clientLife = int64(40 * time.Second / time.Millisecond)
 	maxRenewal = int64(3 * time.Hour / time.Millisecond)
 
-	// A lease made within doubtTime of a broken connection may never have reached its client, which
-	// would then keep it alive without knowing. Such a lease lasts for doubtfulLife.
+	// A lease made within doubtTime of a crash may never have reached its client, which would then
+	// keep it alive without knowing. Such a lease lasts for doubtfulLife. A connection can have
+	// been broken for that long when it is noticed.
 	doubtTime    = int64(3 * time.Second / time.Millisecond)
 	doubtfulLife = int64(time.Minute / time.Millisecond)
 	// leavingTime lets a client that has said goodbye finish what it is consuming.
@@ -125,7 +126,7 @@ func (s *Service) Leave(group, clientID string) {
 func (s *Service) Doubt(group, clientID string) {
 	owner, now := ownerOf(clientID), s.now()
 	for _, sub := range s.subscriptionsOf(group) {
-		sub.disown(func(e *entry) bool { return e.owner == owner && e.poppedAt >= now-doubtTime }, doubted(owner), now+doubtfulLife)
+		sub.disown(func(e *entry) bool { return e.owner == owner && e.poppedAt >= now-doubtfulLife }, doubted(owner), now+doubtfulLife)
 	}
 }
 

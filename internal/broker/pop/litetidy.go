@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
@@ -149,15 +150,18 @@ func (s *Service) commitLite() error {
 		}
 		var spent []liteCursor
 		for _, c := range some {
-			from := c.frontier
+			// One that has no subscriber must not hold the parent's queue for as long as the group reads others.
+			from, oldest := c.frontier, s.now()-offset.HoldLapse.Milliseconds()
 			sub.mu.Lock()
 			if l := sub.lites[c.name]; l != nil {
-				from = min(from, l.floor())
+				if from = min(from, l.floor()); len(l.subscribers) > 0 {
+					oldest = 0
+				}
 			}
 			sub.mu.Unlock()
 			empty := true
 			err := s.eachListed(t.ID, c.name, from, func(m listed) bool {
-				if empty = false; m.Queue.Number() < len(floors) {
+				if empty = false; m.Queue.Number() < len(floors) && m.storeTime >= oldest {
 					floors[m.Queue.Number()] = min(floors[m.Queue.Number()], m.QueueOffset)
 				}
 				return true // the rest may be in other queues

@@ -20,7 +20,7 @@ import (
 
 const (
 	// holdLapse is how long after its last read of a topic a group stops holding its messages.
-	holdLapse = 14 * 24 * time.Hour
+	holdLapse = offset.HoldLapse
 	// No group counts as absent until the broker has been up for startGrace: it may be the broker
 	// that was away.
 	startGrace = time.Hour

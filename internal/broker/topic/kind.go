@@ -49,12 +49,21 @@ func (t *Topic) HasPriorities() bool {
 
 // Prioritise notes that a topic with no type has been sent a message with a priority.
 func (r *Registry) Prioritise(name string) error {
+	return r.note(name, func(t *Topic) { t.Prioritised = true })
+}
+
+// NoteKeyedOn sets a topic's KeyedOn.
+func (r *Registry) NoteKeyedOn(name string, groups []string) error {
+	return r.note(name, func(t *Topic) { t.KeyedOn = groups })
+}
+
+func (r *Registry) note(name string, change func(*Topic)) error {
 	return r.store.Update(func(tx *store.Tx) error {
 		t, err := Decode(name, tx.Get(store.Topics, []byte(name)))
 		if t == nil || err != nil {
 			return err
 		}
-		t.Prioritised = true
+		change(t)
 		row, err := json.Marshal(t)
 		if err == nil {
 			tx.Set(store.Topics, []byte(name), row)

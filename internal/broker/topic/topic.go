@@ -29,6 +29,9 @@ type Topic struct {
 	AutoCreated int64 `json:"autoCreated,omitempty"`
 	// Prioritised says that it has been sent a message with a priority.
 	Prioritised bool `json:"prioritised,omitempty"`
+	// KeyedOn has the broker groups over which RocketMQ 5's SDKs' keys are spread, so that a node
+	// which has never seen one of them still does not move its keys. An operator's change clears it.
+	KeyedOn []string `json:"keyedOn,omitempty"`
 	Config
 }
 

@@ -2,6 +2,7 @@ package grpc
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -24,9 +25,12 @@ const presenceInterval = 30 * time.Second
 // An attendant is a client as a leader knows it. It implements member.Client, and outlives a
 // change of settings, for which a second stream opens before the first closes.
 type attendant struct {
-	leader  *Leader
-	out     chan *pb.TelemetryCommand
-	streams int // the leader's lock guards it
+	leader *Leader
+	out    chan *pb.TelemetryCommand
+
+	// The leader's lock guards these.
+	streams int
+	address netip.AddrPort
 }
 
 // absent is a client that has no stream.
@@ -76,17 +80,19 @@ func (l *Leader) tell(clientID string, command *pb.TelemetryCommand) {
 	}
 }
 
-func (l *Leader) arrive(c caller) *attendant {
+// arrive also reports whether the client has come on a new connection before its old one was seen to break.
+func (l *Leader) arrive(c caller) (a *attendant, moved bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.attendants == nil {
 		l.attendants = map[string]*attendant{}
 	}
 	if l.attendants[c.id] == nil {
-		l.attendants[c.id] = &attendant{leader: l, out: make(chan *pb.TelemetryCommand, waitingCommands)}
+		l.attendants[c.id] = &attendant{leader: l, out: make(chan *pb.TelemetryCommand, waitingCommands), address: c.address}
 	}
-	l.attendants[c.id].streams++
-	return l.attendants[c.id]
+	a = l.attendants[c.id]
+	moved, a.address, a.streams = a.address != c.address, c.address, a.streams+1
+	return a, moved
 }
 
 func (l *Leader) depart(c caller, a *attendant, group string) {
@@ -105,8 +111,12 @@ func (l *Leader) depart(c caller, a *attendant, group string) {
 
 // attend makes a client a member until ctx or the tenure ends. It first says a consumer's settings.
 func (l *Leader) attend(ctx context.Context, c caller, language string, settings *pb.Settings, say func(*pb.TelemetryCommand) error) error {
-	a := l.arrive(c)
-	defer l.depart(c, a, settings.GetSubscription().GetGroup().GetName())
+	a, moved := l.arrive(c)
+	group := settings.GetSubscription().GetGroup().GetName()
+	defer l.depart(c, a, group)
+	if moved {
+		l.Pops.Doubt(group, c.id)
+	}
 	if err := l.admit(a, c, language, settings); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -70,11 +71,17 @@ func (l *Leader) topic(_ context.Context, _ caller, q *pb.TopicQuestion) (*pb.To
 			return nil, err
 		}
 	}
+	if t != nil && len(q.GetKeyedOn()) > 0 && !slices.Equal(t.KeyedOn, q.GetKeyedOn()) {
+		if err := l.Topics.NoteKeyedOn(t.Name, q.GetKeyedOn()); err != nil {
+			return nil, err
+		}
+		t = l.Topics.Find(t.Name)
+	}
 	settings := l.Groups.Settings(q.GetGroup())
 	a := &pb.TopicAnswer{Exists: t != nil, Creatable: creatable, Perm: int32(message.PermRead | message.PermWrite), WriteQueues: message.DefaultQueues}
 	_, a.Fresh = l.fresh.Load(q.GetTopic())
 	if a.Ordered = settings.Orderly || settings.Attributes[group.LiteTopic] != ""; t != nil {
-		a.Perm, a.Type, a.WriteQueues = int32(t.Perm), string(t.Type()), int32(t.WriteQueues)
+		a.Perm, a.Type, a.WriteQueues, a.KeyedOn = int32(t.Perm), string(t.Type()), int32(t.WriteQueues), t.KeyedOn
 		if a.Ordered = a.GetOrdered() || settings.Name == "" && t.Type() == topic.FIFO; t.WriteQueues == 0 {
 			a.Perm &^= int32(message.PermWrite)
 		}
@@ -165,7 +172,10 @@ func (l *Leader) start(c caller, m *pb.Stored, p *pendingSend) (err error) {
 		return errTooLate
 	}
 	queue := int(m.GetQueue())
-	if key := orderKey(m); key != nil && queue < 0 {
+	if key := orderKey(m); key != nil && queue < 0 { // the edge knows no other group
+		if at := slices.IndexFunc(t.KeyedOn, func(group string) bool { return group != l.BrokerName }); at >= 0 {
+			return errKeysAway(t.Name, t.KeyedOn[at])
+		}
 		queue = placement.OfKey(string(key), t.WriteQueues)
 	}
 	var sender member.Client = absent{}

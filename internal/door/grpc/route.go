@@ -14,6 +14,7 @@ import (
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
 )
 
 const (
@@ -27,6 +28,7 @@ const (
 type view struct {
 	shares     []share // in order
 	at         time.Time
+	noted      bool // the groups have been told which of them keys are spread over
 	refreshing atomic.Bool
 }
 
@@ -82,7 +84,7 @@ func (e *Edge) look(ctx context.Context, c caller, question *pb.TopicQuestion) *
 	for i := 0; before != nil && i < len(before.shares); i++ {
 		answers[before.shares[i].group] = before.shares[i].TopicAnswer
 	}
-	v := &view{}
+	v := &view{noted: question.GetKeyedOn() != nil}
 	for _, group := range slices.Sorted(maps.Keys(answers)) {
 		v.shares = append(v.shares, share{group, answers[group]})
 	}
@@ -102,6 +104,38 @@ func (e *Edge) look(ctx context.Context, c caller, question *pb.TopicQuestion) *
 		delete(e.views, question.GetTopic())
 	}
 	return v
+}
+
+func errKeysAway(topic, group string) error {
+	return refusal.Unavailable.Errorf("%[2]s may have keys of %[1]s, and has no master now; try again. If it has gone for good, "+
+		"run mqadmin updateTopic for %[1]s on the other groups, and restart their nodes", topic, group)
+}
+
+// keyedOver returns the groups to spread keys over, once those have stored that. With a group's
+// queues left out, keys would move.
+func (e *Edge) keyedOver(ctx context.Context, c caller, name string, v *view) ([]share, error) {
+	shares, err := v.where(name, message.PermWrite)
+	if err != nil {
+		return nil, err
+	}
+	var groups []string
+	for _, s := range v.shares {
+		if s.TopicAnswer == nil {
+			return nil, errKeysAway(name, s.group)
+		}
+		for _, group := range s.GetKeyedOn() {
+			if !slices.ContainsFunc(v.shares, func(s share) bool { return s.group == group }) {
+				return nil, errKeysAway(name, group)
+			}
+		}
+	}
+	for _, s := range shares {
+		groups = append(groups, s.group)
+	}
+	if v.noted || !slices.ContainsFunc(v.shares, func(s share) bool { return s.GetExists() && !slices.Equal(s.GetKeyedOn(), groups) }) {
+		return shares, nil
+	}
+	return e.keyedOver(ctx, c, name, e.look(ctx, c, &pb.TopicQuestion{Topic: name, KeyedOn: groups}))
 }
 
 // groupsOf returns the groups to call about a topic. If there is only one, it is not asked first.

@@ -72,9 +72,9 @@ func (e *Edge) send(ctx context.Context, c caller, r *pb.SendRequest) (*pb.SendR
 func (e *Edge) sendOne(ctx context.Context, c caller, v *view, shares []share, m *pb.Stored) (*pb.SendResult, error) {
 	first := int(xxhash.Sum64(message.Properties(m.GetProperties()).Get(message.UniqueID)) % uint64(len(shares)))
 	if key := orderKey(m); key != nil {
-		// With a group's queues left out of the list, the key would move.
-		if at := slices.IndexFunc(v.shares, func(s share) bool { return s.TopicAnswer == nil }); at >= 0 {
-			return nil, errDown(v.shares[at].group)
+		var err error
+		if shares, err = e.keyedOver(ctx, c, m.GetTopic(), v); err != nil {
+			return nil, err
 		}
 		total := 0
 		for _, s := range shares {

@@ -12,7 +12,7 @@ import (
 )
 
 // maxLeaves bounds the groups that a client is remembered to have left since its last heartbeat.
-const maxLeaves = 1024
+const maxLeaves, maxLeaveBytes = 1024, 2 << 10
 
 // A front is one connection.
 type front struct {
@@ -99,7 +99,7 @@ func oneWay(request *wire.Command) *wire.Command {
 }
 
 func (f *front) remember(request *wire.Command) {
-	if request.Code == wire.Heartbeat || len(f.presence) > maxLeaves {
+	if request.Code == wire.Heartbeat || len(f.presence) > maxLeaves || request.Size() > maxLeaveBytes {
 		f.presence = nil
 	}
 	if request.Code == wire.Heartbeat || f.presence != nil {

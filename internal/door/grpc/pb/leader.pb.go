@@ -28,6 +28,7 @@ type TopicQuestion struct {
 	Topic         string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Group         string                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	Create        bool                   `protobuf:"varint,3,opt,name=create,proto3" json:"create,omitempty"`
+	KeyedOn       []string               `protobuf:"bytes,4,rep,name=keyed_on,json=keyedOn,proto3" json:"keyed_on,omitempty"` // if set, to be stored with the topic
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -83,6 +84,13 @@ func (x *TopicQuestion) GetCreate() bool {
 	return false
 }
 
+func (x *TopicQuestion) GetKeyedOn() []string {
+	if x != nil {
+		return x.KeyedOn
+	}
+	return nil
+}
+
 type TopicAnswer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Exists        bool                   `protobuf:"varint,1,opt,name=exists,proto3" json:"exists,omitempty"`
@@ -91,7 +99,8 @@ type TopicAnswer struct {
 	Type          string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
 	Ordered       bool                   `protobuf:"varint,4,opt,name=ordered,proto3" json:"ordered,omitempty"` // the group is
 	WriteQueues   int32                  `protobuf:"varint,5,opt,name=write_queues,json=writeQueues,proto3" json:"write_queues,omitempty"`
-	Fresh         bool                   `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"` // an edge has just asked every group to create it
+	Fresh         bool                   `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"`                   // an edge has just asked every group to create it
+	KeyedOn       []string               `protobuf:"bytes,8,rep,name=keyed_on,json=keyedOn,proto3" json:"keyed_on,omitempty"` // the groups over which its keys are spread
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +182,13 @@ func (x *TopicAnswer) GetFresh() bool {
 		return x.Fresh
 	}
 	return false
+}
+
+func (x *TopicAnswer) GetKeyedOn() []string {
+	if x != nil {
+		return x.KeyedOn
+	}
+	return nil
 }
 
 // A message as the log has it, or will.
@@ -364,11 +380,12 @@ var File_internal_door_grpc_pb_leader_proto protoreflect.FileDescriptor
 
 const file_internal_door_grpc_pb_leader_proto_rawDesc = "" +
 	"\n" +
-	"\"internal/door/grpc/pb/leader.proto\x12\x10apogee.messaging\"S\n" +
+	"\"internal/door/grpc/pb/leader.proto\x12\x10apogee.messaging\"n\n" +
 	"\rTopicQuestion\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x16\n" +
-	"\x06create\x18\x03 \x01(\bR\x06create\"\xbe\x01\n" +
+	"\x06create\x18\x03 \x01(\bR\x06create\x12\x19\n" +
+	"\bkeyed_on\x18\x04 \x03(\tR\akeyedOn\"\xd9\x01\n" +
 	"\vTopicAnswer\x12\x16\n" +
 	"\x06exists\x18\x01 \x01(\bR\x06exists\x12\x1c\n" +
 	"\tcreatable\x18\x06 \x01(\bR\tcreatable\x12\x12\n" +
@@ -376,7 +393,8 @@ const file_internal_door_grpc_pb_leader_proto_rawDesc = "" +
 	"\x04type\x18\x03 \x01(\tR\x04type\x12\x18\n" +
 	"\aordered\x18\x04 \x01(\bR\aordered\x12!\n" +
 	"\fwrite_queues\x18\x05 \x01(\x05R\vwriteQueues\x12\x14\n" +
-	"\x05fresh\x18\a \x01(\bR\x05fresh\"\xe4\x02\n" +
+	"\x05fresh\x18\a \x01(\bR\x05fresh\x12\x19\n" +
+	"\bkeyed_on\x18\b \x03(\tR\akeyedOn\"\xe4\x02\n" +
 	"\x06Stored\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x12\x1e\n" +
