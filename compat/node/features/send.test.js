@@ -23,7 +23,9 @@ scenario('many sends at once', async s => {
 scenario('bodies of nearly 4 MiB', async s => {
   const topic = await s.topic(), producer = await s.producer(topic), body = randomBytes((4 << 20) - 1024);
   for (let i = 0; i < 2; i++) await producer.send(message(topic, body));
-  for (const m of await receive(await s.simple(topic), 2)) assert.ok(m.body.equals(body) && !m.corrupted);
+  // Reading them takes some 200 turns of the event loop, which every scenario shares.
+  const consumer = await s.simple(topic, { requestTimeout: 150_000 });
+  for (const m of await receive(consumer, 2)) assert.ok(m.body.equals(body) && !m.corrupted);
 });
 
 scenario('a refusal has its code', async s => {
