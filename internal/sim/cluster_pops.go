@@ -22,7 +22,7 @@ const (
 type popDoor interface {
 	receive(g popper, count int) *receive
 	ack(deliveries []*delivery)
-	change(d *delivery, invisible int64)
+	change(d *delivery, invisible int64, uncounted bool)
 }
 
 func (f *fleet) moment() moment { return f.model.moment(f.now().UnixMilli()) }
@@ -88,10 +88,10 @@ func worker(g popper, door popDoor) func(*caller) {
 		case n == 0:
 			held = held[1:]
 		case n == 1:
-			door.change(d, pick[int64](c, 100, 1500, 4000))
+			door.change(d, pick[int64](c, 100, 1500, 4000), false)
 		case n == 2 || d.offset%8 == 0: // some fail every time
 			held = held[1:]
-			door.change(d, pick[int64](c, 0, 0, 300))
+			door.change(d, pick[int64](c, 0, 0, 300), c.oneIn(5))
 		case n <= 5:
 			door.ack(held)
 			held = nil
@@ -142,10 +142,10 @@ func (c *caller) ack(deliveries []*delivery) {
 	}
 }
 
-func (c *caller) change(d *delivery, invisible int64) {
+func (c *caller) change(d *delivery, invisible int64, uncounted bool) {
 	f := d.fields()
-	f["invisibleTime"] = invisible
-	c.aboutLease(fmt.Sprintf("hide %v for %d ms", d, invisible), wire.ChangeInvisibleTime, f, nil, c.changing(d, c.moment(), invisible))
+	f["invisibleTime"], f["suspend"] = invisible, uncounted
+	c.aboutLease(hiding(d, invisible, uncounted), wire.ChangeInvisibleTime, f, nil, c.changing(d, c.moment(), invisible, uncounted))
 }
 
 // watchJobs looks for signs that messages are finished. An old answer shows only fewer.

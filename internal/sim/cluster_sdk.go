@@ -164,10 +164,12 @@ func (s *sdk) ack(deliveries []*delivery) {
 	}
 }
 
-func (s *sdk) change(d *delivery, invisible int64) {
-	request := &pb.ChangeRequest{Group: resource(d.group), Topic: resource(jobsTopic), ReceiptHandle: d.receipt, InvisibleDuration: lasting(invisible)}
-	response, judge := new(pb.ChangeResponse), s.changing(d, s.moment(), invisible)
-	answered := s.call(fmt.Sprintf("hide %v for %d ms", d, invisible), func(ctx context.Context) (*pb.Status, error) {
+func (s *sdk) change(d *delivery, invisible int64, uncounted bool) {
+	request := &pb.ChangeRequest{
+		Group: resource(d.group), Topic: resource(jobsTopic), ReceiptHandle: d.receipt, InvisibleDuration: lasting(invisible), Suspend: &uncounted,
+	}
+	response, judge := new(pb.ChangeResponse), s.changing(d, s.moment(), invisible, uncounted)
+	answered := s.call(hiding(d, invisible, uncounted), func(ctx context.Context) (*pb.Status, error) {
 		err := s.conn.Invoke(ctx, methodOf("ChangeInvisibleDuration"), request, response)
 		return response.GetStatus(), err
 	}, pb.Code_INVALID_RECEIPT_HANDLE)

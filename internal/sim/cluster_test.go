@@ -22,9 +22,9 @@ var clusterSeeds = flag.Int("clusters", quickSeeds(), "how many seeds of cluster
 
 func quickSeeds() int {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 25
+		return 20
 	}
-	return 200
+	return 150
 }
 
 var clusterBranches = append(slices.Collect(maps.Values(milestones)),

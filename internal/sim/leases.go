@@ -104,11 +104,12 @@ type delivery struct {
 	poppedAt int64
 	receipt  string // if it came by gRPC
 
-	until   int64   // the lease lasts at least so long, by the last answer
-	doubts  []int64 // or by a change with no answer, which may arrive at any time
-	ackedAt int     // the tick of the first acknowledgement that may have counted
-	sealed  bool    // one was answered within the lease
-	ordered bool    // its place in its message group has been judged
+	until     int64   // the lease lasts at least so long, by the last answer
+	doubts    []int64 // or by a change with no answer, which may arrive at any time
+	ackedAt   int     // the tick of the first acknowledgement that may have counted
+	uncounted bool    // a change may have said that it was no attempt
+	sealed    bool    // one was answered within the lease
+	ordered   bool    // its place in its message group has been judged
 }
 
 func (d *delivery) String() string {
@@ -175,9 +176,9 @@ func (s *referee) acknowledging(d *delivery, asked moment, batch bool) verdict {
 
 // changing records a change as it is sent. One that is refused may be a follower's repeat of one
 // that was made, so it stays in doubt.
-func (s *referee) changing(d *delivery, asked moment, invisible int64) verdict {
+func (s *referee) changing(d *delivery, asked moment, invisible int64, uncounted bool) verdict {
 	until := asked.wall + invisible
-	d.doubts = append(d.doubts, until)
+	d.doubts, d.uncounted = append(d.doubts, until), d.uncounted || uncounted
 	return func(result outcome, answered moment) {
 		switch result {
 		case succeeded:
@@ -189,6 +190,10 @@ func (s *referee) changing(d *delivery, asked moment, invisible int64) verdict {
 			s.Counts["stale handles"]++
 		}
 	}
+}
+
+func hiding(d *delivery, invisible int64, uncounted bool) string {
+	return fmt.Sprintf("hide %v for %d ms (uncounted: %v)", d, invisible, uncounted)
 }
 
 func popFields(r *receive, t *topic, queue, count int, wait int64) fields {

@@ -114,7 +114,7 @@ func (s *referee) judgeDeliveries(t *task, lost int) {
 			before := t.deliveries[i-1]
 			s.require(!before.sealed, ErrTwice, "%v was delivered after its acknowledgement was answered", d)
 			s.require(d.madeBy() >= before.leaseEnd(), ErrEarly, "%v came at %d, within a lease until %d", d, d.madeBy(), before.leaseEnd())
-			s.require(d.attempt > before.attempt, ErrLost, "%v follows attempt %d", d, before.attempt)
+			s.require(d.attempt > before.attempt || d.attempt == before.attempt && before.uncounted, ErrLost, "%v follows attempt %d", d, before.attempt)
 		}
 	}
 }

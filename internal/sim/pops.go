@@ -58,12 +58,13 @@ func (s *sim) popAny() {
 
 func (s *sim) pop(g popper, t *topic, queue, count int, invisible int64) *receive {
 	r := &receive{group: g, invisible: invisible, asked: s.moment()}
-	t.popped[g], s.leasesEnd = true, max(s.leasesEnd, s.now()+invisible)
+	t.popped[g] = true
 	t.unanswered[g]++
 	s.submit(&request{
 		name: fmt.Sprintf("%v pop %d from %s/%d for %d ms", g, count, t.name, queue, invisible), code: wire.PopMessage,
 		fields: popFields(r, t, queue, count, 0), refusals: []wire.Code{wire.PollingTimeout},
 		settle: func(result outcome, reply *wire.Command) {
+			s.leasesEnd = max(s.leasesEnd, s.now()+invisible) // not before, since a stall may hold it up
 			if result == unknown {
 				s.Counts["pops with no answer"]++
 				return
@@ -126,14 +127,21 @@ func (s *sim) ackAll(deliveries []*delivery) {
 
 func (s *sim) changeAny() {
 	if d := s.anyHandle(); d != nil {
-		s.change(d, pick(s, 0, s.anyInvisible()))
+		invisible, uncounted := pick(s, 0, s.anyInvisible()), s.oneIn(4)
+		if s.change(d, invisible, uncounted); s.oneIn(3) { // as a client or a follower repeats what seems lost
+			s.change(d, invisible, uncounted)
+		}
 	}
 }
 
-func (s *sim) change(d *delivery, invisible int64) {
+func (s *sim) change(d *delivery, invisible int64, uncounted bool) {
 	f := d.fields()
-	f["invisibleTime"], s.leasesEnd = invisible, max(s.leasesEnd, s.now()+invisible)
-	s.aboutLease(fmt.Sprintf("hide %v for %d ms", d, invisible), wire.ChangeInvisibleTime, f, s.changing(d, s.moment(), invisible))
+	f["invisibleTime"], f["suspend"] = invisible, uncounted
+	judge := s.changing(d, s.moment(), invisible, uncounted)
+	s.aboutLease(hiding(d, invisible, uncounted), wire.ChangeInvisibleTime, f, func(result outcome, answered moment) {
+		s.leasesEnd = max(s.leasesEnd, answered.wall+invisible)
+		judge(result, answered)
+	})
 }
 
 // popAnd pops from a topic, and answers for what comes. It reports whether anything did.
@@ -150,7 +158,7 @@ func (s *sim) failAll() {
 	q, g := s.anyPopped(), pick(s, poppers[:]...)
 	giveBack := func(got []*delivery) {
 		for _, d := range got {
-			s.change(d, 0)
+			s.change(d, 0, false)
 		}
 	}
 	for more, i := q != nil, 0; more && i <= maxAttempts; i++ {
