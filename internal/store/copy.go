@@ -186,6 +186,10 @@ func (s *Store) Install(m *Manifest) error {
 	if s.replica.Holds(m.Through) {
 		return s.DropIncoming()
 	}
+	// Another fetch may have begun before the store stopped, and removed some. They are fetched again.
+	if missing, err := s.Missing(m); err != nil || len(missing) > 0 {
+		return err
+	}
 	files := s.options.FS
 	if err := errors.Join(disk.SyncDir(files, s.path(m.dir())), files.Rename(s.path(m.dir()), s.path(arrivedName))); err != nil {
 		return err
