@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"regexp"
 	"runtime"
@@ -18,10 +19,13 @@ import (
 
 // configure completes c, to which flags are bound, from variables and the config file, and derives
 // what is left unsaid. It looks up no name and writes no file.
-func configure(flags *pflag.FlagSet, c *server.Config) error {
+func configure(flags *pflag.FlagSet, c *server.Config, log io.Writer) error {
 	s := &settings{flags: flags, sources: map[string]string{}}
 	file, err := s.fill(c.Role)
 	if err != nil {
+		return err
+	}
+	if c.Log, err = newLogger(flags, log); err != nil {
 		return err
 	}
 	report, err := file.Complete(c)

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"log/slog"
-
 	"github.com/spf13/cobra"
 
 	"github.com/apogee/apogee/internal/server"
@@ -60,8 +58,7 @@ func serverCommand(role server.Role, run runner, command *cobra.Command) *cobra.
 	addServerFlags(command.Flags(), &config)
 	command.Args = cobra.NoArgs
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
-		if err := configure(command.Flags(), &config); err != nil {
+		if err := configure(command.Flags(), &config, command.ErrOrStderr()); err != nil {
 			return err
 		}
 		return run(command, config)

@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -21,7 +23,9 @@ func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 	if c.Role != server.Broker {
 		f.IntVar(&c.NamesrvPort, "namesrv-port", c.NamesrvPort, "name server's port")
 	}
-	f.IntVar(&c.HTTPPort, "http-port", c.HTTPPort, "port of /healthz")
+	f.IntVar(&c.HTTPPort, "http-port", c.HTTPPort, "port of the console, the HTTP API, /metrics and /healthz")
+	f.String(logFormatFlag, "text", "text, or json for a collector")
+	f.String(logLevelFlag, "info", "the least that is logged: debug, info, warn or error")
 	if c.Role == server.NameServer {
 		return
 	}
@@ -47,6 +51,23 @@ func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 	}
 	f.Var((*addressList)(&c.Peers), "peers", "the nodes that elect a master, this one among them, as host or host:"+peerPort+"; the same list on each")
 	f.BoolVar(&c.SlaveRead, "slave-read", c.SlaveRead, "steer consumers that lag to a slave")
+}
+
+const logFormatFlag, logLevelFlag = "log-format", "log-level"
+
+func newLogger(f *pflag.FlagSet, out io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if text := f.Lookup(logLevelFlag).Value.String(); level.UnmarshalText([]byte(text)) != nil {
+		return nil, fmt.Errorf("--%s is %q; use debug, info, warn or error", logLevelFlag, text)
+	}
+	switch format, options := f.Lookup(logFormatFlag).Value.String(), (&slog.HandlerOptions{Level: level}); strings.ToLower(format) {
+	case "text":
+		return slog.New(slog.NewTextHandler(out, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(out, options)), nil
+	default:
+		return nil, fmt.Errorf("--%s is %q; use text or json", logFormatFlag, format)
+	}
 }
 
 // An addressList is a flag that takes several addresses, and may be repeated.

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/apogee/apogee/internal/remote"
+	"github.com/apogee/apogee/internal/store"
 )
 
 // Leader returns this copy's broker if it leads the group, or else the leader's address, or neither.
@@ -22,7 +23,7 @@ func (c *Copy) Leader() (here Broker, address string) {
 	return nil, address
 }
 
-// ApogeeMasters returns the address of the master of each group in a cluster, or "", but for
+// ApogeeMasters returns the address of the master of each group in a cluster or in all, or "", but for
 // RocketMQ's groups. Only a master that is not among the known ones is asked which it is.
 func (g *Groups) ApogeeMasters(ctx context.Context, cluster string, known map[string]string) (map[string]string, error) {
 	brokers, err := g.Pool.Brokers(ctx, g.NameServers)
@@ -33,7 +34,7 @@ func (g *Groups) ApogeeMasters(ctx context.Context, cluster string, known map[st
 			master = cmp.Or(master, listing.Addresses[0])
 		}
 		addresses := remote.Addresses(listings)
-		if len(addresses) == 0 || listings[0].Cluster != cluster {
+		if len(addresses) == 0 || cluster != "" && listings[0].Cluster != cluster {
 			continue
 		}
 		if before, ours := known[name]; !ours || before != master {
@@ -46,4 +47,12 @@ func (g *Groups) ApogeeMasters(ctx context.Context, cluster string, known map[st
 		masters[name] = master
 	}
 	return masters, err
+}
+
+// Space returns how much room this copy has, unless its data is not open.
+func (c *Copy) Space() (store.Space, bool) {
+	if s := c.store.Load(); s != nil {
+		return s.Space(), true
+	}
+	return store.Space{}, false
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/pull"
@@ -98,7 +99,8 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	if err != nil {
 		return nil, err
 	}
-	filters := new(filter.Compiler)
+	filters, counts := new(filter.Compiler), meter.New(c.Clock)
+	b.onStop(counts.Close)
 	members, err := member.Open(s, topics, groups, filters, r.limits.memberBytes, c.ClientClock, c.log)
 	if err != nil {
 		return nil, err
@@ -122,19 +124,20 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	if err != nil {
 		return nil, err
 	}
+	transactions.Meter = counts
 	b.onStop(transactions.Close)
 	locks := lock.New(s, topics, members, offsets, c.ClientClock)
 	b.onStop(locks.Close)
 	repeats := repeat.New(s)
-	retries := &retry.Service{Store: s, Topics: topics, Groups: groups, Timers: timers, Locks: locks}
+	retries := &retry.Service{Store: s, Topics: topics, Groups: groups, Timers: timers, Locks: locks, Meter: counts}
 	queries := &query.Service{Store: s, Topics: topics, Timers: timers, Transactions: transactions}
 	pulls := &pull.Service{
 		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets,
-		Growth: growths, Filters: filters, Clock: c.ClientClock,
+		Growth: growths, Filters: filters, Clock: c.ClientClock, Meter: counts,
 	}
 	pops := &pop.Service{
 		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Growth: growths, Retries: retries,
-		Filters: filters, Levels: r.levels, Clock: c.Clock, Log: c.log,
+		Filters: filters, Levels: r.levels, Clock: c.Clock, Log: c.log, Meter: counts,
 	}
 	pops.Open()
 	b.onStop(pops.Close)
@@ -171,18 +174,20 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 		Locks: locks, Timers: timers, Retries: retries, Repeats: repeats, Transactions: transactions,
 		Sends: &send.Service{
 			Store: s, Topics: topics, Members: members, Timers: timers, Transactions: transactions, Retries: retries,
-			Repeats: repeats, Queries: queries, IDs: message.NewUniqueIDs(), Clock: c.Clock, Stage: r.stage,
+			Repeats: repeats, Queries: queries, IDs: message.NewUniqueIDs(), Clock: c.Clock, Stage: r.stage, Meter: counts,
 		},
 		Admin: &admin.Service{
 			Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls, Pops: pops,
-			Growth: growths, Timers: timers, Transactions: transactions,
+			Growth: growths, Timers: timers, Transactions: transactions, Meter: counts, Filters: filters, Locks: locks, Queries: queries,
+			BrokerName: c.name, Retention: r.retention, Clock: c.Clock, Published: c.published,
 		},
 	}
+	b.onStop(b.door.Admin.Close)
 	ended := make(chan struct{})
 	b.onStop(func() { close(ended) })
 	b.leader = &grpcdoor.Leader{
 		BrokerName: c.name, StoreHost: c.storeHost, Ended: ended, Copies: s.Copies, Clock: c.Clock, Levels: r.levels,
-		Topics: topics, Groups: groups, Members: members, Filters: filters, Sends: b.door.Sends, Pops: pops,
+		Store: s, Topics: topics, Groups: groups, Members: members, Filters: filters, Sends: b.door.Sends, Pops: pops,
 		Queries: queries, Timers: timers, Transactions: transactions,
 	}
 	return b, nil

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net"
@@ -8,21 +9,25 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/cluster"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
 	"github.com/apogee/apogee/internal/peer"
+	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/remote"
 )
 
 // listingLife is how long the name servers' word on other groups is used before they are asked again.
 const listingLife = 500 * time.Millisecond
 
-// A directory is the broker groups as the gRPC door needs them: those of which this node has a
+// A directory is the broker groups as the gRPC door and operators need them: those of which this node has a
 // copy, and any others of its cluster that the name servers know.
 type directory struct {
 	cluster string
 	copies  map[string]*cluster.Copy
 	own     []string
+	// listening has, by the address that each of those advertises, where it listens.
+	listening map[string]string
 
 	others     *cluster.Groups // nil for a lone broker
 	dial       remote.Dialer
@@ -35,6 +40,7 @@ type listing struct {
 	names   []string
 	masters map[string]string // "" for a group that has none now
 	at      time.Time
+	err     error // why the name servers could not be asked
 }
 
 func (d *directory) list(ctx context.Context) *listing {
@@ -52,8 +58,8 @@ func (d *directory) list(ctx context.Context) *listing {
 
 // refresh remembers a group that has left, since the keys of ordered messages must not move.
 func (d *directory) refresh(ctx context.Context, before *listing) *listing {
-	l := &listing{masters: map[string]string{}}
 	masters, err := d.others.ApogeeMasters(ctx, d.cluster, before.masters)
+	l := &listing{masters: map[string]string{}, err: err}
 	for name, address := range before.masters {
 		if l.masters[name] = ""; err != nil {
 			l.masters[name] = address
@@ -72,7 +78,22 @@ func (d *directory) Groups(ctx context.Context) []string {
 	return d.list(ctx).names
 }
 
-func (d *directory) Find(ctx context.Context, group string) (*grpcdoor.Leader, string) {
+// Current is Groups for callers that come seldom, and would rather wait than be out of date.
+func (d *directory) Current(ctx context.Context) ([]string, error) {
+	if d.others == nil {
+		return d.own, nil
+	}
+	l := cmp.Or(d.listing.Load(), &listing{})
+	if time.Since(l.at) > 4*listingLife || len(l.names) == 0 {
+		l = d.refresh(ctx, l)
+	}
+	if len(l.names) == 0 && l.err != nil {
+		return nil, refusal.Unavailable.Errorf("%v", l.err)
+	}
+	return l.names, nil
+}
+
+func (d *directory) leader(ctx context.Context, group string) (*broker, string) {
 	c := d.copies[group]
 	if c == nil && d.others != nil {
 		return nil, d.list(ctx).masters[group]
@@ -80,8 +101,22 @@ func (d *directory) Find(ctx context.Context, group string) (*grpcdoor.Leader, s
 		return nil, ""
 	}
 	here, address := c.Leader()
-	if b, ok := here.(*broker); ok {
-		return b.leader, ""
+	b, _ := here.(*broker)
+	return b, address
+}
+
+func (d *directory) Find(ctx context.Context, group string) (*grpcdoor.Leader, string) {
+	here, address := d.leader(ctx, group)
+	if here != nil {
+		return here.leader, ""
+	}
+	return nil, address
+}
+
+func (d *directory) Admin(ctx context.Context, group string) (*admin.Service, string) {
+	here, address := d.leader(ctx, group)
+	if here != nil {
+		return here.door.Admin, ""
 	}
 	return nil, address
 }

@@ -20,7 +20,7 @@ import (
 const publishTimeout = 500 * time.Millisecond
 
 // startGroups starts this process's copy of each broker group. They share its budgets equally.
-func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []groupListeners) error {
+func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []groupListeners, groups *directory) error {
 	if len(seats) == 0 {
 		return nil
 	}
@@ -29,10 +29,9 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 		return fmt.Errorf("--max-disk is shared by %d broker groups; give at least %dMiB", n, n*store.MinBytes>>20)
 	}
 	r.limits.heldPullBytes, r.limits.memberBytes = r.limits.heldPullBytes/n, r.limits.memberBytes/n
-	dial := c.dialer(r)
+	dial := groups.dial
 	pool := remote.NewPool(dial)
 	s.onStop(pool.Close)
-	groups := &directory{cluster: c.Cluster, copies: map[string]*cluster.Copy{}, dial: dial}
 	s.edge = grpcdoor.NewEdge(grpcdoor.Options{
 		Cluster: c.Cluster, Directory: groups, Certificate: r.certificate,
 		MaxConnections: r.limits.grpcConnections, MaxSendBytes: r.limits.transport.FrameBytes, Log: c.Log,
@@ -47,6 +46,7 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 		if r.advertisedPort != 0 {
 			port = r.advertisedPort + uint16(seat.portOffset)
 		}
+		groups.listening[node{r.advertisedHost, int(port)}.String()] = fromHere(l.broker)
 		site := &site{
 			Config: c, resolved: r, name: seat.name, advertised: netip.AddrPortFrom(r.advertisedIP, port),
 			storeHost: netip.AddrPortFrom(cmp.Or(r.advertisedIP, r.listenIP), port).String(),

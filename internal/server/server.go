@@ -16,9 +16,9 @@ import (
 	"github.com/apogee/apogee/internal/announce"
 	"github.com/apogee/apogee/internal/cluster"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
-	httpdoor "github.com/apogee/apogee/internal/door/http"
 	"github.com/apogee/apogee/internal/door/nameserver"
 	"github.com/apogee/apogee/internal/namesrv"
+	"github.com/apogee/apogee/internal/operate"
 	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/transport"
 )
@@ -41,6 +41,7 @@ type Server struct {
 	registry    *namesrv.Registry
 	connections *transport.Server
 	edge        *grpcdoor.Edge // nil for a name server
+	cluster     *operate.Cluster
 	copies      []*cluster.Copy
 	announcers  []*announce.Announcer
 
@@ -84,7 +85,14 @@ func start(c Config) (_ *Server, err error) {
 			_ = s.Close() // it can only repeat err
 		}
 	}()
-	s.serveHTTP(l.http, httpdoor.Handler(s.Ready), r.limits.httpConnections, c.Log)
+	var web atomic.Pointer[http.Handler] // probes are answered while the stores open
+	s.serveHTTP(l.http, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if handler := web.Load(); handler != nil {
+			(*handler).ServeHTTP(w, r)
+		} else {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+		}
+	}), r.limits.httpConnections, c.Log)
 	if l.namesrv != nil {
 		s.registry = namesrv.New(c.ClientClock, c.Log)
 		s.onStop(s.registry.Close)
@@ -92,9 +100,11 @@ func start(c Config) (_ *Server, err error) {
 			s.registry.Expect(seats[i].name)
 		}
 	}
-	if err := s.startGroups(&c, &r, seats, l.groups); err != nil {
+	groups := &directory{cluster: c.Cluster, copies: map[string]*cluster.Copy{}, listening: map[string]string{}, dial: c.dialer(&r)}
+	if err := s.startGroups(&c, &r, seats, l.groups, groups); err != nil {
 		return nil, err
 	}
+	web.Store(new(s.operating(&c, &r, &l, groups)))
 	if l.grpc != nil {
 		s.edge.Serve(l.grpc)
 	}
@@ -159,7 +169,9 @@ func (s *Server) Close() error {
 
 // Halt is Close with no hand-over, for when the whole cluster stops.
 func (s *Server) Halt() (err error) {
-	s.started.Store(false)
+	if s.started.Store(false); s.cluster != nil {
+		s.cluster.Close()
+	}
 	var unlisting sync.WaitGroup
 	for _, a := range s.announcers {
 		unlisting.Go(a.Close)

@@ -36,6 +36,7 @@ const (
 	LiteClients  Table = 19
 	PopModes     Table = 20
 	Promotion    Table = 21
+	Redriven     Table = 22
 )
 
 // purgeRows bounds one transaction of a Purge.

@@ -62,6 +62,7 @@ type Store struct {
 
 // A directory is what all tenures share.
 type directory struct {
+	users   users
 	base    *Store
 	options Options
 	lock    io.Closer
@@ -233,6 +234,7 @@ func (s *Store) Close() (err error) {
 		s.replica.Close()
 		close(s.cache.grown)
 		s.cache.running.Wait()
+		s.users.await()
 		if err = s.cause; errors.Is(err, replica.ErrClosed) {
 			err = s.finalCheckpoint()
 		}

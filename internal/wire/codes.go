@@ -62,6 +62,7 @@ const (
 	ClusterCall   Code = 9100
 	DescribeTopic Code = 9101
 	ExpandTopic   Code = 9102
+	AdminCall     Code = 9103
 )
 
 // Requests from a broker to a client.

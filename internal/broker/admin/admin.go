@@ -1,25 +1,48 @@
-// Package admin holds the operator's actions and reports that span several features.
+// Package admin is what operators see of one broker group, and do to it. Every door calls it.
+//
+//	calls.go     the list of what the HTTP API, the console and the command line can ask
+//	summary.go, topics.go, groups.go, messages.go   reports and changes
+//	explain.go   why a group is stuck
+//	trace.go     a message's story
+//	held.go      cancelling timers, settling transactions and redriving dead letters
 package admin
 
 import (
 	"errors"
 	"math"
 	"slices"
+	"time"
 
+	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/growth"
+	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/pull"
+	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/broker/txn"
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
 )
 
-// A Service is the operator's view of a broker.
+// A Service is the operator's view of a broker. Set every exported field, and close it before the store.
 type Service struct {
+	BrokerName string
+	Retention  time.Duration // of topics that set none
+	Clock      clock.Clock
+	// Published waits a moment for name servers to have the latest changes to topics.
+	Published func()
+
+	Meter        *meter.Meter
+	Filters      *filter.Compiler
+	Locks        *lock.Service
+	Queries      *query.Service
 	Store        *store.Store
 	Topics       *topic.Registry
 	Groups       *group.Registry
@@ -30,6 +53,8 @@ type Service struct {
 	Growth       *growth.Service
 	Timers       *timer.Service
 	Transactions *txn.Service
+
+	survey survey
 }
 
 // DeleteTopic removes a topic with its messages, timers and transactions, and every group's offsets in it.
@@ -46,7 +71,7 @@ func (s *Service) DeleteTopic(name string) error {
 		return err
 	}
 	s.Pulls.WakeTopic(t)
-	if err = errors.Join(s.Offsets.Tidy(t.ID), s.Growth.Forget(t.ID), s.Store.ForgetQueues(t.ID)); everHeld { // these search every row
+	if err = errors.Join(s.Offsets.Tidy(t.ID), s.Growth.Forget(t.ID), s.Store.ForgetQueues(t.ID), s.Store.Purge(store.Redriven, redrivenPrefix(t.ID))); everHeld { // these search every row
 		err = errors.Join(err, s.Timers.Forget(t.ID), s.Transactions.Forget(t.ID))
 	}
 	return err
@@ -61,11 +86,11 @@ type Reset struct {
 	BackwardsOnly bool
 }
 
-// Reset moves a group, online or not, and returns its new offset in each queue.
-func (s *Service) Reset(r Reset) (map[int]int64, error) {
+// targetsOf may return offsets that are outside their queues.
+func (s *Service) targetsOf(r Reset) (*topic.Topic, map[int]int64, error) {
 	t, err := s.Topics.Get(r.Topic)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	from, until := 0, t.ReadQueues
 	if r.Queue >= 0 {
@@ -82,6 +107,12 @@ func (s *Service) Reset(r Reset) (map[int]int64, error) {
 			targets[queue] = math.MaxInt64
 		}
 	}
+	return t, targets, err
+}
+
+// Reset moves a group, online or not, and returns its new offset in each queue.
+func (s *Service) Reset(r Reset) (map[int]int64, error) {
+	t, targets, err := s.targetsOf(r)
 	if err != nil {
 		return nil, err
 	}
@@ -146,13 +177,17 @@ func (s *Service) TopicStats(name string) ([]QueueStats, error) {
 	}
 	stats := make([]QueueStats, t.Queues())
 	for i := range stats {
-		q := &stats[i]
-		q.First, q.End = s.Store.Bounds(t.Queue(i))
-		if q.LastStored, err = s.Store.TimeAt(t.Queue(i), q.End-1); err != nil {
+		if stats[i], err = s.queueStats(t.Queue(i)); err != nil {
 			return nil, err
 		}
 	}
 	return stats, nil
+}
+
+func (s *Service) queueStats(q message.QueueID) (stats QueueStats, err error) {
+	stats.First, stats.End = s.Store.Bounds(q)
+	stats.LastStored, err = s.Store.TimeAt(q, stats.End-1)
+	return stats, err
 }
 
 // Progress is how far a group has got in one queue.

@@ -84,6 +84,14 @@ func (f *Filter) Key() string {
 	return f.key
 }
 
+// OfKey returns an expression whose filter has a key.
+func OfKey(key string) Expression {
+	if text, found := strings.CutPrefix(key, SQL92); found {
+		return Expression{Language: SQL92, Text: text}
+	}
+	return Expression{Language: Tag, Text: strings.TrimPrefix(key, Tag)}
+}
+
 // A Compiler compiles each expression once, since pull consumers send theirs with every request.
 // Its zero value is ready for use.
 type Compiler struct {

@@ -167,3 +167,10 @@ func (r *Registry) Delete(name string) error {
 		return nil
 	})
 }
+
+// Count returns how many groups there are.
+func (r *Registry) Count() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.byName)
+}

@@ -234,3 +234,13 @@ func (s *Service) Held(group string) bool {
 	defer s.mu.Unlock()
 	return len(s.locks[group]) > 0
 }
+
+// Owner returns the id of the client that holds a queue for a group, or "".
+func (s *Service) Owner(group string, q message.QueueID) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l := s.locks[group][q]; l != nil {
+		return l.owner
+	}
+	return ""
+}

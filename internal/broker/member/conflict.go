@@ -63,11 +63,13 @@ func (r *Registry) forgetConflicts() {
 	}
 }
 
-func (m *Member) wantsTheSame(other *Member) bool {
+// WantsTheSame reports whether two members have the same topics and filters.
+func (m *Member) WantsTheSame(other *Member) bool {
 	return maps.EqualFunc(m.Subscriptions, other.Subscriptions, func(a, b Subscription) bool { return a.Filter.Same(b.Filter) })
 }
 
-func (m *Member) describe() string {
+// Describe says who a member is and what it wants.
+func (m *Member) Describe() string {
 	var wants []string
 	for _, topic := range slices.Sorted(maps.Keys(m.Subscriptions)) {
 		wants = append(wants, fmt.Sprintf("%.127s(%.100s)", topic, m.Subscriptions[topic].Text))
@@ -84,10 +86,10 @@ func (r *Registry) compareMembers(group string) {
 		case m.Broadcast:
 		case first == nil:
 			first = m
-		case !first.wantsTheSame(m):
+		case !first.WantsTheSame(m):
 			if !r.mixed[group] {
 				r.log.Warn("members of a group subscribe differently; no message is skipped for that, but some may wait until they agree",
-					"group", group, "one", first.describe(), "another", m.describe())
+					"group", group, "one", first.Describe(), "another", m.Describe())
 			}
 			r.mixed[group] = true
 			return

@@ -184,7 +184,7 @@ func (r *Registry) replace(p *presence, name string, m *Member) {
 			r.subscribers.Put(t, m, struct{}{})
 		}
 	}
-	if old == m || old != nil && m != nil && old.ID == m.ID && old.wantsTheSame(m) {
+	if old == m || old != nil && m != nil && old.ID == m.ID && old.WantsTheSame(m) {
 		return
 	}
 	if old == nil && len(m.Subscriptions) > 0 {
@@ -296,3 +296,36 @@ func (r *Registry) Subscribers(topic string) []*Member {
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Keys(r.subscribers[topic]))
 }
+
+// Count returns how many clients are online.
+func (r *Registry) Count() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.clients)
+}
+
+// Census returns how many connections there are of each language, as consumers and as producers.
+func (r *Registry) Census() (consumers map[GroupLanguage]int, producers map[string]int) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	consumers, producers = map[GroupLanguage]int{}, map[string]int{}
+	for name, members := range r.consumers {
+		for _, m := range members {
+			consumers[GroupLanguage{name, m.Language}]++
+		}
+	}
+	for name, clients := range r.producers {
+		for _, who := range clients {
+			if name != innerProducer {
+				producers[who.Language]++
+			}
+		}
+	}
+	return consumers, producers
+}
+
+// innerProducer is the group that every Java process lists, whether or not it sends.
+const innerProducer = "CLIENT_INNER_PRODUCER"
+
+// A GroupLanguage is the members of a group that are written in one language.
+type GroupLanguage struct{ Group, Language string }

@@ -152,6 +152,7 @@ func (b *Book) commitIn(tx *store.Tx, c Commit) error {
 	fresh := r.accepts(c.Offset) && (c.ByTool || !b.beyondPromotion(r, at.queue, c.Offset))
 	if fresh {
 		delete(b.notes, at) // it is older
+		b.noteCommit(r, c.Offset)
 	}
 	b.mu.Unlock()
 	switch {
@@ -265,7 +266,7 @@ func (b *Book) cursors(yield func(message.QueueID, int64) bool) {
 	b.mu.Lock()
 	live := make([]Reading, 0, len(b.readings))
 	for _, r := range b.readings {
-		live = append(live, *r)
+		live = append(live, Reading{cursor: r.cursor, next: r.next})
 	}
 	b.mu.Unlock()
 	for i := 0; more && i < len(live); i++ {

@@ -2,6 +2,7 @@ package offset
 
 import (
 	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/member"
@@ -31,6 +32,9 @@ type Reading struct {
 	idle    int
 	reset   *reset
 	aligned bool // a pull has been checked against a promotion
+
+	committed, movedAt int64                  // the group's latest word on its offset, and when that changed or a new client came
+	filter             atomic.Pointer[string] // that has been noted; not under the lock
 }
 
 // readingOf returns the reading of a queue. It creates one if asked, and within the limit keeps it.
@@ -61,12 +65,23 @@ func (b *Book) Pulling(client member.Client, group string, t *topic.Topic, queue
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.readingOf(group, t, queue, true)
+	if r.client != client {
+		r.movedAt = b.clock.Now().UnixMilli()
+	}
 	if r.client, r.idle = client, 0; progress >= 0 && r.accepts(progress) && !b.beyondPromotion(r, r.cursor.queue, progress) {
+		b.noteCommit(r, progress)
 		if b.notes[r.cursor] = progress; b.flushing == nil {
 			b.flushing = b.clock.AfterFunc(noteDelay, b.flush)
 		}
 	}
 	return r
+}
+
+// noteCommit needs the book's lock, and takes a nil reading.
+func (b *Book) noteCommit(r *Reading, offset int64) {
+	if r != nil && r.committed != offset {
+		r.committed, r.movedAt = offset, b.clock.Now().UnixMilli()
+	}
 }
 
 // PullingMissing notes that a member is part of the way through a topic that does not exist.
@@ -123,7 +138,10 @@ func (b *Book) sweep() {
 				r.reset = nil
 			}
 		}
-		r.idle++
+		// A member that is stuck stops pulling, and still has the queue.
+		if r.next <= r.committed || r.client == nil || b.members.Find(r.client, r.cursor.group) == nil {
+			r.idle++
+		}
 		return r.idle > idleSweeps && (r.reset == nil || !r.reset.stored || b.topics.ByID(r.cursor.queue.Topic) == nil)
 	})
 }

@@ -24,12 +24,13 @@ const (
 // A reader row records how a topic stood when a group first came to it:
 //
 //	its read queues (4) | whether it was young (1) | whether the group has ever locked it (1) |
-//	when it last read it (8), roughly
+//	when it last read it (8), roughly | the key of the filter that it last read it with
 type reader struct {
 	queues   int
 	age      topicAge
 	locked   byte
 	lastRead int64
+	filter   string
 }
 
 type topicAge byte
@@ -42,14 +43,14 @@ const (
 
 func (r reader) encode() []byte {
 	le := binary.LittleEndian
-	return le.AppendUint64(append(le.AppendUint32(nil, uint32(r.queues)), byte(r.age), r.locked), uint64(r.lastRead))
+	return append(le.AppendUint64(append(le.AppendUint32(nil, uint32(r.queues)), byte(r.age), r.locked), uint64(r.lastRead)), r.filter...)
 }
 
 func decodeReader(row []byte) (r reader, ok bool) {
-	if len(row) != 14 {
+	if len(row) < 14 {
 		return r, false
 	}
-	return reader{int(binary.LittleEndian.Uint32(row)), topicAge(row[4]), row[5], int64(binary.LittleEndian.Uint64(row[6:]))}, true
+	return reader{int(binary.LittleEndian.Uint32(row)), topicAge(row[4]), row[5], int64(binary.LittleEndian.Uint64(row[6:])), string(row[14:])}, true
 }
 
 func (b *Book) ensureReader(tx *store.Tx, group string, t *topic.Topic) (reader, error) {

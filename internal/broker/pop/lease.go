@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -38,6 +39,15 @@ func (r *round) carryOut() error {
 		r.sub.touched = r.now
 		r.Offsets.Touch(tx, r.sub.group, r.topic.ID)
 	}
+	if !r.interest.noted {
+		r.interest.noted = true
+		r.Offsets.NoteFilter(tx, r.sub.group, r.topic.ID, r.interest.filter)
+	}
+	bodyBytes := 0
+	for i := range r.leased {
+		bodyBytes += len(r.leased[i].Body)
+	}
+	r.Meter.Add(meter.Key{Kind: meter.Out, Topic: r.topic.ID, Group: r.sub.group}, len(r.leased), bodyBytes)
 	return err
 }
 

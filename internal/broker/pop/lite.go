@@ -140,7 +140,7 @@ func (r *round) readLite(l *lane, from int64) {
 	err := r.eachListed(r.topic.ID, l.lite, from, func(m listed) bool {
 		p := pick{entry: entry{offset: m.LogOffset, chain: wholeLane}, lane: l, fresh: true, action: drop}
 		r.examined++
-		if err := r.read(l, m.LogOffset, func(found *message.Stored) { p.action = deliver; r.keep(&p, found) }); err != nil {
+		if err := r.read(l, m.LogOffset, func(found *message.Stored) { p.action = r.judge(found); r.keep(&p, found) }); err != nil {
 			r.failure = err
 			return false
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/retry"
 	"github.com/apogee/apogee/internal/broker/timer"
@@ -61,6 +62,7 @@ type Service struct {
 	Filters *filter.Compiler
 	Levels  timer.Levels
 	Clock   clock.Clock
+	Meter   *meter.Meter
 	Log     *slog.Logger
 
 	closed    chan struct{}

@@ -74,6 +74,7 @@ type interest struct {
 
 	// The subscription's lock guards the rest.
 	filter *filter.Filter
+	noted  bool // as the group's latest filter
 	bit    uint16
 	wakeAt int64 // when the first will look again by itself
 	users  int
@@ -104,7 +105,9 @@ func (in *interest) live(now int64) bool { return in.users > 0 || now-in.seenAt 
 var errClosed = refusal.Unavailable.Errorf("this broker is stopping or handing over; try again")
 
 // Ended reports whether an error says only that the tenure does not lead, or no longer does.
-func Ended(err error) bool { return errors.Is(err, errClosed) || store.Deposed(err) }
+func Ended(err error) bool {
+	return errors.Is(err, errClosed) || errors.Is(err, store.ErrGone) || store.Deposed(err)
+}
 
 // Receive leases messages, and returns them once that is on disk. It returns none if the wait ends first.
 func (s *Service) Receive(ctx context.Context, r *Request) ([]Leased, error) {

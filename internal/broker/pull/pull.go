@@ -10,6 +10,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
@@ -76,6 +77,7 @@ type Service struct {
 	Growth  *growth.Service
 	Filters *filter.Compiler
 	Clock   clock.Clock
+	Meter   *meter.Meter
 
 	mu   guard.Mutex
 	held multimap.Map[message.QueueID, *Pull, struct{}]
@@ -143,6 +145,7 @@ func (s *Service) Accept(r *Request) (*Pull, error) {
 		return nil, err
 	}
 	p.reading = s.Offsets.Pulling(r.Client, r.Group, t, r.Queue, r.Commit)
+	s.Offsets.PullsWith(p.reading, p.filter)
 	return p, nil
 }
 

@@ -2,6 +2,7 @@ package pull
 
 import (
 	"github.com/apogee/apogee/internal/broker/growth"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
@@ -21,8 +22,8 @@ type scan struct {
 	rivals  []rival
 	reposts []repost
 
-	count, bytes, examinedBytes int
-	leftOut                     bool // the last message visited is still to be read
+	count, bytes, bodyBytes, examinedBytes int
+	leftOut                                bool // the last message visited is still to be read
 }
 
 // Read shows deliver the messages that the pull gets. With noWait, it may fail with store.ErrCold
@@ -80,6 +81,7 @@ func (p *Pull) Read(noWait bool, deliver func(*message.Stored)) (r Result, err e
 	service.Offsets.Served(p.reading, r.Next)
 	switch {
 	case s.count > 0: // any error will come again on the next pull
+		service.Meter.Add(meter.Key{Kind: meter.Out, Topic: p.Topic.ID, Group: p.group}, s.count, s.bodyBytes)
 		return r, nil
 	case r.Next > p.asked:
 		r.Status = NoMatch
@@ -119,6 +121,6 @@ func (s *scan) visit(m *message.Stored, deliver func(*message.Stored)) (more boo
 		return false
 	}
 	deliver(m)
-	s.count++
+	s.count, s.bodyBytes = s.count+1, s.bodyBytes+len(m.Body)
 	return s.count < s.maxMessages
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/lock"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/buffer"
@@ -26,6 +27,7 @@ type Service struct {
 	Groups *group.Registry
 	Timers *timer.Service
 	Locks  *lock.Service
+	Meter  *meter.Meter
 }
 
 // A Failure says that a group could not consume a message.
@@ -94,9 +96,19 @@ func (s *Service) copyTo(tx *store.Tx, name string, config topic.Config, m *mess
 			return err
 		}
 	}
-	m.Audience, m.Hops = nil, 0
+	if m.Audience, m.Hops = nil, 0; !topic.IsRetry(name) {
+		s.countDeadLetter(strings.TrimPrefix(name, message.DeadLetterPrefix), &m.Message)
+	}
 	s.Timers.Deliver(tx, t, int(m.LogOffset%int64(max(min(t.ReadQueues, t.WriteQueues), 1))), &m.Message)
 	return nil
+}
+
+func (s *Service) countDeadLetter(group string, m *message.Message) {
+	key := meter.Key{Kind: meter.DeadLettered, Group: group}
+	if origin := s.Topics.Find(string(m.Properties.Get(message.RetryTopic))); origin != nil {
+		key.Topic = origin.ID
+	}
+	s.Meter.Add(key, 1, len(m.Body))
 }
 
 func limit(asked int, settings *group.Config) int {
@@ -120,6 +132,7 @@ func (s *Service) DeadLetterTopic(retryTopic string, m *message.Message, maxTime
 	}
 	// An orderly consumer retries by itself, and client versions count differently when it gives up.
 	if int(m.ReconsumeTimes) > limit(maxTimes, s.Groups.Settings(name)) || s.Locks.Held(name) {
+		s.countDeadLetter(name, m)
 		return message.DeadLetterPrefix + name
 	}
 	return ""

@@ -24,6 +24,7 @@ type plan struct {
 	transaction txn.Ask
 	priority    []byte // nil unless the message goes by it
 	liteTopic   string
+	bodyBytes   int
 }
 
 // asks are what one message's properties ask of the broker.
@@ -77,6 +78,7 @@ func (s *Service) plan(r *Request, p *plan) error {
 		var a asks
 		m := &r.Messages[i]
 		a.read(m.Properties)
+		p.bodyBytes += len(m.Body)
 		m.SysFlag &= producerSysFlags
 		hadID := a.uniqueID != nil
 		if !hadID {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/repeat"
@@ -64,6 +65,7 @@ type Service struct {
 	Queries      *query.Service
 	IDs          *message.UniqueIDs
 	Clock        clock.Clock
+	Meter        *meter.Meter
 	Stage        store.Stage // that a send must reach before it is answered
 
 	nextQueue atomic.Uint32
@@ -128,6 +130,7 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 			s.Repeats.Waiting(r.Origin, fingerprint, receipt.First.LogOffset, first.BornTime)
 		}
 	}
+	s.Meter.Add(meter.Key{Kind: meter.In, Topic: t.ID}, len(r.Messages), p.bodyBytes)
 	tx.Commit(p.stage, waiter)
 	return nil
 }

@@ -47,12 +47,16 @@ func (s *Service) fireDue() (next int64) {
 			s.log.Error("cannot read the timers", "error", err)
 			return now + retryMillis
 		}
+		if len(r.messages) > 0 {
+			s.firing.Store(r.messages[0].Due)
+		}
 		if fired, err := s.fire(&r); err != nil { // the disk is full
 			return now + retryMillis
 		} else if !fired {
 			return now
 		}
 		if s.cursor = r.next; r.nextDue > now {
+			s.firing.Store(0)
 			return r.nextDue
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -37,6 +38,8 @@ type Service struct {
 	changedFrom int64
 	// cursor is the loop's own: no row is before it. Scanning from there skips deleted rows.
 	cursor key
+	// firing is the due time of the timers that the loop is at, or has failed at, or 0.
+	firing atomic.Int64
 }
 
 type key struct{ due, logOffset int64 }
@@ -108,13 +111,22 @@ func (s *Service) Recall(t *topic.Topic, uniqueID string, due int64) error {
 	} else if len(keys) == 0 {
 		return refusal.Settled.Errorf("topic %s has no timer for message %.100q; check the recall handle", t.Name, uniqueID)
 	}
-	return s.store.Update(func(tx *store.Tx) error {
+	return s.recall(t, uniqueID, keys)
+}
+
+// Cancel is Recall for one held message.
+func (s *Service) Cancel(t *topic.Topic, held *message.Stored) error {
+	return s.recall(t, string(held.Properties.Get(message.UniqueID)), []key{{held.Due, held.LogOffset}})
+}
+
+func (s *Service) recall(t *topic.Topic, uniqueID string, keys []key) error {
+	return s.store.Update(func(tx *store.Tx) (err error) {
 		for _, k := range keys {
 			if row := tx.Get(store.Timers, k.encode()); row == nil {
 				err = refusal.Settled.Errorf("it is too late to recall message %s: its time has passed", uniqueID)
 			} else if armed(row) {
 				tx.Put(store.Timers, k.encode(), append(valueOf(t.ID), recalled))
-				s.changedFrom = min(s.changedFrom, due)
+				s.changedFrom = min(s.changedFrom, k.due)
 			}
 		}
 		return err
@@ -127,14 +139,30 @@ func (s *Service) Forget(id message.TopicID) error {
 	return s.store.PurgeIf(store.Timers, nil, func(value []byte) bool { return bytes.HasPrefix(value, own) })
 }
 
-// NextDue returns when the first timer that has not been recalled is due, or clock.Never.
-func (s *Service) NextDue() (due int64, err error) {
-	due = clock.Never
-	err = s.store.Scan(store.Timers, nil, nil, func(encoded, row []byte) bool {
-		if armed(row) {
-			due = decodeKey(encoded).due
-		}
-		return !armed(row)
+// Each shows visit the timers in order, from a due time and a log offset on, until it returns false.
+func (s *Service) Each(due, logOffset int64, visit func(due, logOffset int64, id message.TopicID, pending bool) bool) error {
+	return s.store.Scan(store.Timers, nil, key{due, logOffset}.encode(), func(encoded, row []byte) bool {
+		k := decodeKey(encoded)
+		return visit(k.due, k.logOffset, message.TopicID(binary.BigEndian.Uint32(row)), armed(row))
 	})
-	return due, err
+}
+
+// NextDue returns when the first timer that has not been recalled is due, or clock.Never.
+func (s *Service) NextDue() (next int64, err error) {
+	next = clock.Never
+	err = s.Each(0, 0, func(due, _ int64, _ message.TopicID, pending bool) bool {
+		if pending {
+			next = due
+		}
+		return !pending
+	})
+	return next, err
+}
+
+// Lateness returns for how many milliseconds the first timer has been due and not delivered.
+func (s *Service) Lateness(now int64) int64 {
+	if due := s.firing.Load(); due != 0 {
+		return max(now-due, 0)
+	}
+	return 0
 }

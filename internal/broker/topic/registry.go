@@ -286,3 +286,10 @@ func (r *Registry) Delete(name string) (t *Topic, err error) {
 	})
 	return t, err
 }
+
+// Count returns how many topics there are.
+func (r *Registry) Count() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.byName)
+}

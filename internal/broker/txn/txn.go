@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/buffer"
@@ -65,6 +66,8 @@ func decodeRow(b []byte) (r row, ok bool) {
 // A Service is the broker's transactions. Start it after the store and close it before.
 // It owns the table Halves.
 type Service struct {
+	Meter *meter.Meter // set it before Start
+
 	store   *store.Store
 	topics  *topic.Registry
 	members *member.Registry
@@ -112,10 +115,7 @@ func (s *Service) Admit(sender member.Client, m *message.Message) (Ask, error) {
 			a.Immunity = time.Duration(min(seconds, int64(timer.MaxDelay/time.Second))) * time.Second
 		}
 	}
-	s.mu.Lock()
-	count := len(s.undecided)
-	s.mu.Unlock()
-	if count >= MaxUndecided {
+	if s.Count() >= MaxUndecided {
 		return a, refusal.Unavailable.Errorf("this broker has its limit of %d undecided transactions; start their producers, so that they can be asked", MaxUndecided)
 	}
 	s.members.NoteProducer(sender, a.Group)
@@ -135,6 +135,31 @@ func (s *Service) Undecided(logOffset int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.undecided[logOffset] != nil
+}
+
+// Count returns how many transactions are undecided.
+func (s *Service) Count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.undecided)
+}
+
+// Checks returns how often the producers of an undecided transaction have been asked.
+func (s *Service) Checks(logOffset int64) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if h := s.undecided[logOffset]; h != nil {
+		return int(h.checks)
+	}
+	return 0
+}
+
+// Each shows visit the undecided from a log offset on, until it returns false.
+func (s *Service) Each(from int64, visit func(logOffset int64, id message.TopicID) bool) error {
+	return s.store.Scan(store.Halves, nil, keyOf(from), func(key, value []byte) bool {
+		r, _ := decodeRow(value) // observe has checked it
+		return visit(int64(binary.BigEndian.Uint64(key)), r.topic)
+	})
 }
 
 // Restart gives a half message its time before the first check again, for a producer that has
@@ -191,6 +216,11 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 		return nil
 	}
 	tx.Delete(store.Halves, key)
+	kind := meter.RolledBack
+	if d.Commit {
+		kind = meter.Committed
+	}
+	s.Meter.Add(meter.Key{Kind: kind, Topic: m.Queue.Topic}, 1, len(m.Body))
 	if t := s.topics.Live(tx, m.Queue.Topic); d.Commit && t != nil {
 		s.timers.Release(tx, t, &m)
 	}

@@ -170,9 +170,13 @@ func (l *Leader) heartbeatOf(c caller, language string, settings *pb.Settings) (
 // admit creates a consumer's group and topics, and settles where it starts.
 func (l *Leader) admit(a *attendant, c caller, language string, settings *pb.Settings) error {
 	h, err := l.heartbeatOf(c, language, settings)
+	if err == nil {
+		err = l.Store.Use()
+	}
 	if err != nil {
 		return err
 	}
+	defer l.Store.Done()
 	name := settings.GetSubscription().GetGroup().GetName()
 	existing := func() (topics []*topic.Topic) {
 		for _, entry := range settings.GetSubscription().GetSubscriptions() {

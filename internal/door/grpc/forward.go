@@ -179,9 +179,17 @@ type method[Request, Response any] struct {
 	run  func(*Leader, context.Context, caller, *Request) (*Response, error)
 }
 
+func (m method[Request, Response]) runOn(l *Leader, ctx context.Context, c caller, request *Request) (*Response, error) {
+	if err := l.Store.Use(); err != nil {
+		return nil, err
+	}
+	defer l.Store.Done()
+	return m.run(l, ctx, c, request)
+}
+
 func (m method[Request, Response]) ways(ctx context.Context, c caller, request *Request, response **Response) (func(*Leader) error, func(context.Context, *grpc.ClientConn) error) {
 	return func(l *Leader) (err error) {
-			*response, err = m.run(l, ctx, c, request)
+			*response, err = m.runOn(l, ctx, c, request)
 			return err
 		}, func(ctx context.Context, link *grpc.ClientConn) error {
 			*response = new(Response)
@@ -245,7 +253,7 @@ func (m method[Request, Response]) describe() grpc.MethodDesc {
 			return nil, err
 		}
 		err = e.asLeader(ctx, func(l *Leader, c caller) (err error) {
-			response, err = m.run(l, ctx, c, request)
+			response, err = m.runOn(l, ctx, c, request)
 			return err
 		})
 		return response, err

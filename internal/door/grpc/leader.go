@@ -37,6 +37,7 @@ type Leader struct {
 	Clock      clock.Clock
 	Levels     timer.Levels
 
+	Store        *store.Store
 	Topics       *topic.Registry
 	Groups       *group.Registry
 	Members      *member.Registry

@@ -16,6 +16,10 @@ import (
 const topicPoll = 50 * time.Millisecond
 
 func (l *Leader) receive(ctx context.Context, c caller, r *pb.ReceiveRequest, stop <-chan struct{}) ([]*pb.Stored, error) {
+	if err := l.Store.Use(); err != nil {
+		return nil, err
+	}
+	defer l.Store.Done()
 	expression, err := expressionOf(r.GetFilterExpression())
 	if err != nil {
 		return nil, err

@@ -114,6 +114,7 @@ var handlers = map[wire.Code]handler{
 	wire.UpdateTopic:          background((*session).updateTopic),
 	wire.UpdateTopicList:      background((*session).updateTopics),
 	wire.DeleteTopicInBroker:  background((*session).deleteTopic),
+	wire.AdminCall:            leading(background((*session).adminCall)),
 	wire.DescribeTopic:        (*session).describeTopic,
 	wire.ExpandTopic:          background((*session).expandTopic),
 	wire.GetTopicConfig:       (*session).topicConfig,

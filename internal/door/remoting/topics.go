@@ -7,6 +7,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/attribute"
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -14,12 +15,7 @@ import (
 const singleTag, multiTag = "SINGLE_TAG", "MULTI_TAG"
 
 func (s *session) putTopic(c wire.TopicConfig, force bool) error {
-	if !force {
-		if err := s.Growth.CheckSpan(s.BrokerName, c.Name, c.WriteQueues); err != nil {
-			return err
-		}
-	}
-	return s.Topics.Put(c.Name, topic.Config{
+	return s.Admin.PutTopic(c.Name, topic.Config{
 		ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm,
 		Order: c.Order, MultiTag: c.FilterType == multiTag, SysFlag: c.SysFlag,
 	}, c.Attributes, force)
@@ -138,4 +134,14 @@ func (s *session) groupsOfTopic(request *wire.Command) error {
 	params := request.Params()
 	groups := s.Admin.GroupsOfTopic(params.String("topic"))
 	return s.answer(request, wire.GroupList{Groups: groups}, params.Err)
+}
+
+func (s *session) adminCall(request *wire.Command) error {
+	answer, err := s.Admin.Serve(string(request.Field("call")), request.Body)
+	if err == nil {
+		body := buffer.Get(len(answer))
+		body.B = append(body.B, answer...)
+		s.conn.Reply(request.Header, wire.Success).SendBuffer(body)
+	}
+	return err
 }

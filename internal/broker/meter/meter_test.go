@@ -1,0 +1,34 @@
+package meter
+
+import (
+	"testing"
+	"time"
+
+	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/message"
+)
+
+func TestRatesFollowTheTrafficAndTotalsNeverFall(t *testing.T) {
+	c := clock.NewFake(time.Unix(0, 0))
+	m, orders := New(c), Key{In, 1, ""}
+	defer m.Close()
+	c.Advance(30 * time.Second)
+	for range 2 * 3600 {
+		m.Add(orders, 5, 500)
+		c.Advance(time.Second)
+	}
+	if r := m.Read(orders); r.Rate() != 5 || r.Recent[Hour].Rate() != 5 || r.Recent[Day].Messages != 36_000 || r.Bytes != 3_600_000 {
+		t.Errorf("after two hours at 5 a second the reading is %+v", r)
+	}
+	c.Advance(70 * time.Second)
+	for topic := range message.TopicID(MaxLabelled + 9) {
+		m.Add(Key{In, 2 + topic, ""}, 1, 0)
+	}
+	if counts := m.Labelled(); m.Read(orders).Rate() != 0 || len(counts) != MaxLabelled+int(kinds) || counts[Key{Kind: In}].Messages != 10 {
+		t.Errorf("the rate is %v, and there are %d counts with %+v for the rest", m.Read(orders).Rate(), len(counts), counts[Key{Kind: In}])
+	}
+	c.Advance(30 * time.Hour)
+	if total := m.Totals()[In]; len(m.flows) != 1 || total.Messages != 37_009 || m.Labelled()[Key{Kind: In}].Messages != 10 {
+		t.Errorf("a day later there are %d flows, and the total is %+v", len(m.flows), total)
+	}
+}

@@ -1,0 +1,107 @@
+package operate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/apogee/apogee/internal/broker/admin"
+	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/refusal"
+)
+
+// Topics is a page of them.
+type Topics struct {
+	Topics []admin.TopicRow `json:"topics"`
+	Next   string           `json:"next,omitempty" doc:"If there are more, the value of after for the next page"`
+	Reach
+}
+
+// list joins the pages of all groups, each of which has one row more than was asked for if it can.
+func list[Row any](ctx context.Context, c *Cluster, call admin.Call[admin.Search, []Row], q admin.Search, name func(Row) string, add func(*Row, Row)) (rows []Row, next string, _ Reach, _ error) {
+	q.Limit = min(max(q.Limit, 1), admin.MaxRows)
+	answers, reach, err := gather(ctx, c, call, q)
+	for _, a := range answers {
+		rows = append(rows, a.value...)
+	}
+	if rows = join(rows, name, add); len(rows) > q.Limit {
+		rows, next = rows[:q.Limit], name(rows[q.Limit-1])
+	}
+	return rows, next, reach, err
+}
+
+func addTopic(sum *admin.TopicRow, more admin.TopicRow) {
+	sum.Type, sum.Brokers, sum.Groups = cmp.Or(sum.Type, more.Type), append(sum.Brokers, more.Brokers...), max(sum.Groups, more.Groups)
+	sum.Queues, sum.Messages, sum.RateIn = sum.Queues+more.Queues, sum.Messages+more.Messages, sum.RateIn+more.RateIn
+	sum.LargestLag += more.LargestLag
+}
+
+// Topics returns a page of topics, by name.
+func (c *Cluster) Topics(ctx context.Context, q admin.Search) (page Topics, err error) {
+	page.Topics, page.Next, page.Reach, err = list(ctx, c, admin.ListTopics, q, func(r admin.TopicRow) string { return r.Name }, addTopic)
+	return page, err
+}
+
+// A Topic is one over all broker groups.
+type Topic struct {
+	admin.TopicDetail
+	Reach
+}
+
+// Topic returns a topic with its queues and its readers.
+func (c *Cluster) Topic(ctx context.Context, name string) (t Topic, err error) {
+	answers, reach, err := gather(ctx, c, admin.GetTopic, name)
+	if t.Reach = reach; err != nil || len(answers) == 0 {
+		return t, cmp.Or(err, reach.whole("it may be there"), topic.Missing(name))
+	}
+	t.TopicDetail = answers[0].value
+	for _, a := range answers[1:] {
+		addTopic(&t.TopicRow, a.value.TopicRow)
+		t.Settings, t.Offsets, t.Readers = append(t.Settings, a.value.Settings...), append(t.Offsets, a.value.Offsets...), append(t.Readers, a.value.Readers...)
+	}
+	if t.Readers = joinBacklogs(t.Readers); len(t.Readers) > 0 {
+		t.LargestLag = t.Readers[0].Lag
+	}
+	return t, nil
+}
+
+// ChangeTopic changes a topic on the groups that are named, or else on those that have it, or if
+// it is new creates it on all. With mustExist, it creates nothing.
+func (c *Cluster) ChangeTopic(ctx context.Context, name string, q admin.TopicChange, brokers []string, mustExist bool) (Topic, error) {
+	t, err := c.Topic(ctx, name)
+	if missing := refusal.KindOf(err) == refusal.NoTopic; len(brokers) > 0 && (!missing || !mustExist) {
+		err = c.known(ctx, brokers...)
+	} else if missing && !mustExist {
+		brokers, err = c.Directory.Current(ctx)
+	} else if err == nil {
+		brokers, err = t.Brokers, t.whole("nothing was changed. Wait for it, or name the broker groups to change")
+	}
+	if err == nil && len(brokers) == 0 {
+		err = refusal.Unavailable.Errorf("no broker is registered; start one")
+	}
+	if err == nil {
+		_, err = change(ctx, c, brokers, admin.ChangeTopic, admin.Named[admin.TopicChange]{Name: name, Change: q})
+	}
+	if err != nil {
+		return Topic{}, err
+	}
+	return c.Topic(ctx, name)
+}
+
+// remove has every group delete something, if all are there to.
+func (c *Cluster) remove(ctx context.Context, call admin.Call[string, bool], name string, missing error) error {
+	answers, reach, err := gather(ctx, c, admin.ListGroups, admin.Search{Limit: 1})
+	if err := cmp.Or(err, reach.whole("nothing was deleted")); err != nil {
+		return err
+	}
+	had, err := change(ctx, c, brokersOf(answers), call, name)
+	if err == nil && !slices.ContainsFunc(had, func(a answer[bool]) bool { return a.value }) {
+		return missing
+	}
+	return err
+}
+
+// DeleteTopic removes a topic with its messages, and every group's place in it.
+func (c *Cluster) DeleteTopic(ctx context.Context, name string) error {
+	return c.remove(ctx, admin.RemoveTopic, name, topic.Missing(name))
+}
