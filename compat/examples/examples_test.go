@@ -27,6 +27,8 @@ var outputs = map[string]string{
 	"recall":      `recalled: cancel the unpaid order received: ask for a review`,
 	"growth":      `queues: 4 queues: 8`,
 	"lookup":      `sent \w+ found \w+ in queue \d at offset 0 Topic: parcels-\d+ Keys: \[parcel-7\] Queue ID: \d Queue Offset: 0`,
+	"shop":        `order-1: invoiced order-1: shipped order-2: invoiced order-2: cancelled`,
+	"tracing":     `send orders-\w+: trace \w{32}, span \w{16}, parent 0{16} process orders-\w+: trace \w{32}, span \w{16}, parent 0*[1-9a-f]\w*`,
 	"reset":       `.* #offset broker-a 0 1 .* #offset broker-a 0 0`,
 }
 
