@@ -49,6 +49,7 @@ type batch struct {
 	entries []entry
 	bytes   int
 	barred  map[string]bool // keys whose earlier messages have failed
+	failed  bool            // some key has; the producer's lock guards it
 
 	results       []result      // one for all, or one for each
 	settled, told chan struct{} // closed once there are results; and once the callbacks have had them
@@ -127,6 +128,9 @@ func (p *Producer) enqueue(ctx context.Context, some []outgoing, kind kind) (*ba
 		b = &batch{
 			lane: l, kind: kind, sealed: sealed, sysFlag: first.SysFlag, born: now, items: buffer.Get(min(expected*bytes, max(bytes, maxBatchBytes))),
 			entries: make([]entry, 0, expected), ids: make([]byte, 0, expected*idBytes), settled: make(chan struct{}), told: make(chan struct{}),
+		}
+		if first.after != nil && first.after.failed { // before this one was there to be barred
+			b.barred = map[string]bool{first.key: true}
 		}
 		l.waiting, p.live[b] = append(l.waiting, b), struct{}{}
 	}
@@ -264,7 +268,7 @@ func (p *Producer) fly(b *batch, deadline time.Time, lastFailure error) {
 		}
 		maps.Copy(l.waiting[i].barred, failedKeys)
 	}
-	l.flying, p.buffered = l.flying-1, p.buffered-b.bytes
+	l.flying, p.buffered, b.failed = l.flying-1, p.buffered-b.bytes, len(failedKeys) > 0
 	p.dispatch(l)
 	p.wakeWaiters()
 	p.mu.Unlock()

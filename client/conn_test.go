@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"net"
 	"net/http/httptest"
+	"net/netip"
 	"os/exec"
 	"slices"
 	"strings"
@@ -89,4 +90,18 @@ func TestItLinksNoServer(t *testing.T) {
 			t.Errorf("the client imports %s", path)
 		}
 	}
+}
+
+func TestASilentNameServerIsPassedOverHoweverHastyTheCallers(t *testing.T) {
+	inWorld(t, func(w *world) {
+		silent, err := w.network.Process(netip.MustParseAddr("10.0.0.9")).Listen("tcp", "10.0.0.9:9876")
+		w.must(err)
+		defer silent.Close()
+		config := w.config()
+		config.NameServers = "10.0.0.9;mq"
+		p := w.producerOn(config, client.ProducerOptions{Timeout: time.Second})
+		_, err = p.Send(ctx, order("a"))
+		w.wantError(err, client.ErrUnavailable, "")
+		w.send(p, "b")
+	})
 }

@@ -124,8 +124,8 @@ func (c *Consumer) workInOrder(f *feed) {
 }
 
 func (c *Consumer) handle(it *item) {
-	f := it.chunk.feed
-	for pause := time.Duration(0); pause == 0 || sleep(f.stopped, pause); it.Attempt++ {
+	f, given, original := it.chunk.feed, &it.Delivery, it.Delivery // a handler may change or keep what it is given
+	for pause := time.Duration(0); pause == 0 || sleep(f.stopped, pause); given = new(original) {
 		if c.options.Ordered {
 			c.slots <- struct{}{}
 		}
@@ -135,7 +135,7 @@ func (c *Consumer) handle(it *item) {
 		var err error
 		begun := it.begin()
 		if begun {
-			err = c.handler.safely(f.handling, &it.Delivery)
+			err = c.handler.safely(f.handling, given)
 		}
 		if c.options.Ordered {
 			<-c.slots
@@ -143,7 +143,8 @@ func (c *Consumer) handle(it *item) {
 		if !begun {
 			return
 		} else if pause = 0; err != nil {
-			pause = c.fail(it, err)
+			pause = c.fail(f, original, err)
+			original.Attempt++
 		}
 		if it.end(pause == 0); pause == 0 {
 			return
@@ -152,8 +153,7 @@ func (c *Consumer) handle(it *item) {
 }
 
 // fail returns how long to wait before trying a message again in place, or 0 if it is done with.
-func (c *Consumer) fail(it *item, cause error) time.Duration {
-	f, d := it.chunk.feed, &it.Delivery
+func (c *Consumer) fail(f *feed, d Delivery, cause error) time.Duration {
 	last := d.Attempt >= c.options.MaxAttempts || errors.Is(cause, ErrDeadLetter) || errors.Is(cause, ErrCorrupt)
 	attributes := []any{"group", f.group, "topic", d.Topic, "id", d.ID(), "attempt", d.Attempt}
 	switch {

@@ -336,3 +336,54 @@ func TestAnIdempotentHandlerRunsOnceForAKey(t *testing.T) {
 		w.want("the dead letters", bodies(w.stored("%DLQ%billing")), "keyless")
 	})
 }
+
+func TestAMemberThatGivesUpAsItStartsLeavesNoLockBehind(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.createTopic("orders", 1)
+		p, in, options := w.producer(), new(inbox), client.ConsumerOptions{Group: "billing", Subscriptions: orders, Ordered: true}
+		w.network.Delay(10 * time.Millisecond)
+		for patience := 5 * time.Millisecond; patience < 400*time.Millisecond; patience += 10 * time.Millisecond {
+			brief, cancel := context.WithTimeout(ctx, patience)
+			if c, err := client.NewConsumer(brief, w.config(), options, in.handle); err == nil {
+				w.must(c.Close())
+			}
+			cancel()
+			next := w.consumer(options, in.handle)
+			w.send(p, "a")
+			w.want(fmt.Sprint("what comes after a start that had ", patience), in.after(time.Second), "[a]")
+			w.must(next.Close())
+		}
+	})
+}
+
+func TestARetryInPlaceIsNotWhatTheHandlerLeft(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.send(w.producer(), "error")
+		kept := make(chan *client.Delivery, 10)
+		in := new(inbox)
+		w.consumer(client.ConsumerOptions{Ordered: true, MaxAttempts: 3}, func(ctx context.Context, d *client.Delivery) error {
+			err := failing(in)(ctx, d)
+			d.Body, d.Attempt = d.Body[1:], 0
+			kept <- d
+			return err
+		})
+		w.want("what comes", in.after(5*time.Second), "[error error#2 error#3]")
+		w.want("the attempt of one that was kept", (<-kept).Attempt, 0)
+	})
+}
+
+func TestAReaderWithNoGroupKeepsItsPlaceInAQueueThatWasAway(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.createTopic("orders", 1)
+		p, r := w.producer(), w.reader(client.ReaderOptions{Start: client.First()})
+		w.send(p, "a b")
+		w.want("what is read", bodies(read(r)), "a b")
+		w.admin(wire.UpdateTopic, "topic", "orders", "readQueueNums", "1", "writeQueueNums", "1", "perm", "2")
+		time.Sleep(time.Minute)
+		w.want("its queues", r.Assigned(), "[]")
+		w.createTopic("orders", 1)
+		w.send(p, "c")
+		time.Sleep(time.Minute)
+		w.want("what is read then", bodies(read(r)), "c")
+	})
+}

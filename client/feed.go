@@ -110,7 +110,7 @@ func (f *feed) letGo() {
 	}
 	// While it is listed, this member does not ask for the queue again, which the unlocking would undo.
 	if f.locking.Lock(); f.locks {
-		_, _ = f.lockOn(f.alive, wire.UnlockQueues, []Queue{f.queue}) // or it lapses
+		_, _ = f.lockOn(wire.UnlockQueues, []Queue{f.queue}) // or it lapses
 	}
 	f.member.mu.Lock()
 	defer f.member.mu.Unlock()

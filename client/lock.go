@@ -1,7 +1,6 @@
 package client
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"sync"
@@ -13,11 +12,12 @@ import (
 // A broker keeps a lock for 60 s after it was last asked for. Clients trust one for half of that.
 const lockTrust, lockRenewal = 30 * time.Second, 5 * time.Second
 
-// lock asks for queues or gives them up, and returns those that it has been granted.
-func (m *member) lock(ctx context.Context, code wire.Code, queues []Queue) (granted []Queue, err error) {
+// lock asks for queues or gives them up, and returns those that it has been granted. No caller can
+// cut it short, since a lock that nobody knows of would stall its queue until it lapses.
+func (m *member) lock(code wire.Code, queues []Queue) (granted []Queue, err error) {
 	var mu sync.Mutex
 	err = tryEach(byBroker(queues), func(queues []Queue) error {
-		some, err := m.lockOn(ctx, code, queues)
+		some, err := m.lockOn(code, queues)
 		mu.Lock()
 		defer mu.Unlock()
 		granted = append(granted, some...)
@@ -34,12 +34,12 @@ func byBroker(queues []Queue) [][]Queue {
 	return slices.Collect(maps.Values(groups))
 }
 
-func (m *member) lockOn(ctx context.Context, code wire.Code, queues []Queue) (granted []Queue, err error) {
+func (m *member) lockOn(code wire.Code, queues []Queue) (granted []Queue, err error) {
 	body := wire.LockRequest{Group: m.group, ClientID: m.id}
 	for _, q := range queues {
 		body.Queues = append(body.Queues, wire.Queue{BrokerName: q.Broker, QueueID: q.ID, Topic: q.Topic})
 	}
-	answer, err := m.insist(ctx, &call{request: request{code: code, body: encode(body)}, topic: queues[0].Topic, broker: queues[0].Broker})
+	answer, err := m.insist(m.alive, &call{request: request{code: code, body: encode(body)}, topic: queues[0].Topic, broker: queues[0].Broker})
 	if err != nil || code == wire.UnlockQueues {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (m *member) renewLocks() {
 		}
 		each(byBroker(slices.Collect(maps.Keys(feeds))), func(queues []Queue) {
 			askedAt := time.Now()
-			granted, err := m.lockOn(m.alive, wire.LockQueues, queues)
+			granted, err := m.lockOn(wire.LockQueues, queues)
 			for _, q := range granted {
 				if f := feeds[q]; f != nil {
 					f.renewed(askedAt)

@@ -201,7 +201,7 @@ func (m *member) rebalanceTopic(ctx context.Context, topic string) (wait time.Du
 	gained := slices.SortedFunc(maps.Keys(wanted), Queue.compare)
 	lockedAt := time.Now()
 	if m.locks {
-		if gained, err = m.lock(ctx, wire.LockQueues, gained); len(gained) < len(wanted) {
+		if gained, err = m.lock(wire.LockQueues, gained); len(gained) < len(wanted) {
 			wait = lockPoll
 		}
 	}
@@ -210,7 +210,7 @@ func (m *member) rebalanceTopic(ctx context.Context, topic string) (wait time.Du
 		if err == nil {
 			m.startFeed(q, offset, offset, lockedAt)
 		} else if m.locks {
-			_, _ = m.lock(ctx, wire.UnlockQueues, []Queue{q}) // or it lapses
+			_, _ = m.lock(wire.UnlockQueues, []Queue{q}) // or it lapses
 		}
 		return err
 	}))

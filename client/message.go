@@ -70,6 +70,7 @@ type outgoing struct {
 	topic, key string
 	alone      bool // brokers do not take it in a batch
 	done       func(Receipt, error)
+	after      *batch // the last part with its key, of the caller's batch
 }
 
 func hasSeparator(s string) bool { return strings.IndexByte(s, 1) >= 0 || strings.IndexByte(s, 2) >= 0 }
@@ -148,8 +149,9 @@ func (m *Message) prepare(o *outgoing, compression Compression) error {
 	return nil
 }
 
-// A Delivery is a message as a consumer gets it. Its body may be kept or changed, but it shares up
-// to a megabyte of memory with its neighbours: copy what is to be kept for long.
+// A Delivery is a message as a consumer gets it. It may be kept, but its body shares up to a
+// megabyte of memory with its neighbours: copy what is to be kept for long. A handler that writes to
+// the body's bytes should copy them too, since a retry in place gets the same ones.
 type Delivery struct {
 	// Topic is the one that it was sent to. A retry's Queue is of the group's retry topic.
 	Topic  string

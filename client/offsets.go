@@ -56,7 +56,15 @@ func (g groupOffsets) load(ctx context.Context, q Queue) (int64, bool, error) {
 }
 
 func (g groupOffsets) save(ctx context.Context, q Queue, offset int64) error {
-	_, err := g.insist(ctx, q.call(wire.UpdateConsumerOffset, "consumerGroup", g.group, "commitOffset", number(offset)))
+	commit := q.call(wire.UpdateConsumerOffset, "consumerGroup", g.group, "commitOffset", number(offset))
+	_, err := g.insist(ctx, commit)
+	if codeOf(err) == wire.GroupNotExist { // a Manual reader announces no group, and RocketMQ creates one for a pull but not for a commit
+		_, _ = g.insist(ctx, q.call(wire.PullMessage, // the commit will tell
+			"consumerGroup", g.group, "queueOffset", number(offset), "maxMsgNums", "1", "sysFlag", number(wire.PullHasExpression),
+			"commitOffset", "-1", "suspendTimeoutMillis", "0", "subscription", "*", "subVersion", "0",
+		))
+		_, err = g.insist(ctx, commit)
+	}
 	return err
 }
 

@@ -140,11 +140,13 @@ func (p *Producer) SendBatch(ctx context.Context, messages []Message) (receipts 
 		}
 	}
 	var parts []*batch
+	latest := map[[2]string]*batch{}
 	for len(all) > 0 && failure == nil {
 		var b *batch
-		count := partOf(all)
+		count, key := partOf(all), [2]string{all[0].topic, all[0].key}
+		all[0].after = latest[key]
 		if b, _, failure = p.enqueue(ctx, all[:count], whole); failure == nil {
-			parts, all = append(parts, b), all[count:]
+			parts, all, latest[key] = append(parts, b), all[count:], b
 		}
 	}
 	abandon(all, failure)

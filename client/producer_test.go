@@ -356,3 +356,16 @@ func TestHooksSeeEveryMessageAndItsOutcome(t *testing.T) {
 		w.admin(wire.DeleteTopicInBroker, "topic", "orders")
 	})
 }
+
+func TestNoPartOfABatchFollowsOneOfItsKeyThatFailed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.createTopic("orders", 1)
+		p := w.producerOn(w.config(), client.ProducerOptions{MaxBufferedBytes: 1}) // so each part waits for the last
+		refused := keyed(1, 1)
+		refused.Delay = 100 * 365 * 24 * time.Hour
+		receipts, err := p.SendBatch(ctx, []client.Message{refused, keyed(2, 1), keyed(1, 2), keyed(2, 2), keyed(1, 3)})
+		w.wantError(err, client.ErrInvalid, "")
+		w.want("the receipts with ids", []bool{receipts[1].ID != "", receipts[2].ID != "", receipts[4].ID != ""}, []bool{true, false, false})
+		w.wantKeysInOrder(w.stored("orders"), 2)
+	})
+}

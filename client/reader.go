@@ -46,7 +46,8 @@ func NewReader(ctx context.Context, config Config, o ReaderOptions) (*Reader, er
 	}
 	r := &Reader{member: m, grouped: o.Group != "", close: sync.OnceValue(m.end)}
 	if m.offsets = (groupOffsets{m}); !r.grouped {
-		m.offsets = &localOffsets{offsets: map[Queue]int64{}}
+		// A queue may leave the route for a while, as when its broker restarts.
+		m.offsets, m.commitsUnasked = &localOffsets{offsets: map[Queue]int64{}}, !o.Manual
 	}
 	if m.manual, m.shares = o.Manual, r.grouped && !o.Manual; m.shares {
 		m.announce("CONSUME_ACTIVELY", wire.Clustering)

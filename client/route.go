@@ -108,19 +108,31 @@ func (s *session) route(ctx context.Context, name string) (*route, error) {
 // last one stays in use: brokers can be up while name servers are down or have yet to hear of them.
 func (s *session) refresh(ctx context.Context, name string) (*route, error) {
 	t, began := s.topic(name), time.Now()
-	failure := unavailable("no name server gave the route of %s in time", name)
-	select {
-	case t.turn <- struct{}{}:
-		if !t.askedAt.After(began) && sleep(ctx, refreshPause-time.Since(t.askedAt)) {
+	outcome := make(chan error, 1)
+	// It outlasts its caller, or hasty ones would never get past a name server that is silent.
+	fetch := func() {
+		defer t.turn.Unlock()
+		if !t.askedAt.After(began) {
+			sleep(s.alive, refreshPause-time.Since(t.askedAt))
 			t.askedAt = time.Now()
-			t.failure = s.fetch(ctx, name, t)
+			t.failure = s.fetch(s.alive, name, t)
 			t.checkedAt.Store(time.Now().UnixNano())
 		}
-		if !t.askedAt.Before(began) {
-			failure = t.failure
+		outcome <- t.failure
+	}
+	select {
+	case t.turn <- struct{}{}:
+		if !s.spawn(fetch) {
+			t.turn.Unlock()
+			outcome <- ErrClosed
 		}
-		t.turn.Unlock()
 	case <-ctx.Done():
+	}
+	var failure error
+	select {
+	case failure = <-outcome:
+	case <-ctx.Done():
+		failure = unavailable("no name server gave the route of %s in time; check Config.NameServers", name)
 	}
 	if r := t.current.Load(); r != nil {
 		return r, nil
