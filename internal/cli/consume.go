@@ -38,10 +38,11 @@ func consumeCommand() *cobra.Command {
 		Use: "consume TOPIC", Short: "Print a topic's messages", Args: oneArgument("topic"),
 		Long: `Print the body of each message on a line, those of each queue in order.
 
-Without --group it only looks: it starts at the end, and no group's place changes. With --group it
-shares the queues with that group's members, and commits what it has printed.`,
+Without --group it only looks: it starts at the end, or with --drain at the first message, and no
+group's place changes. With --group it shares the queues with that group's members, and commits
+what it has printed.`,
 		Example: `  apogee consume orders
-  apogee consume orders --from first --drain --json
+  apogee consume orders --drain --json
   apogee consume orders --from 15m --sql "amount > 100"
   apogee consume '%DLQ%billing' --from first --count 10
   apogee consume orders --group archive >> orders.log`,
@@ -58,8 +59,11 @@ shares the queues with that group's members, and commits what it has printed.`,
 	f.DurationVar(&c.idle, "idle", 0, "stop when nothing has come for this long")
 	f.StringVar(&c.reply, "reply", "", "answer each request with this body")
 	f.BoolVar(&c.asJSON, "json", false, "print a line of JSON for each message, with its id, tag, keys and properties")
-	command.RunE = func(command *cobra.Command, args []string) error {
+	command.RunE = inShellTerms(func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
+		if c.drain && *group == "" { // from the end it would print nothing
+			*from = cmp.Or(*from, "first")
+		}
 		start, err := parsePosition(*from)
 		if err != nil {
 			return err
@@ -86,7 +90,7 @@ shares the queues with that group's members, and commits what it has printed.`,
 			return err
 		}
 		return c.settle(context.WithoutCancel(ctx))
-	}
+	})
 	return command
 }
 
@@ -101,13 +105,14 @@ func parsePosition(text string) (client.Position, error) {
 	return client.Position{}, fmt.Errorf("--from is %q; use first, last, an age such as 15m, or a time such as 2027-03-01T09:00:00Z", text)
 }
 
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	if !ok {
 		return false
 	}
 	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+	null, _ := os.Stat(os.DevNull) // nil is the same as no file
+	return err == nil && info.Mode()&os.ModeCharDevice != 0 && !os.SameFile(info, null)
 }
 
 // run works in short rounds. What each has printed is written out before it is committed.

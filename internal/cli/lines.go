@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -51,8 +52,15 @@ func (t *anyText) UnmarshalJSON(text []byte) error {
 }
 
 // textOf follows a byte order mark, and otherwise leaves the bytes as they are.
-func textOf(source io.Reader) io.Reader {
-	return transform.NewReader(source, unicode.BOMOverride(transform.Nop))
+func textOf(source io.Reader) (io.Reader, error) {
+	text := bufio.NewReader(source)
+	// The decoder waits for three bytes, which would hold back a short first line from a pipe.
+	if first, err := text.Peek(1); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	} else if err != nil || first[0] != 0xEF && first[0] < 0xFE {
+		return text, nil
+	}
+	return transform.NewReader(text, unicode.BOMOverride(transform.Nop)), nil
 }
 
 func parseMessage(text []byte, m client.Message) (_ client.Message, err error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -57,7 +58,7 @@ func (s shell) file(content string) string {
 	return name
 }
 
-const everything = "consume orders --from first --drain"
+const everything = "consume orders --drain"
 
 func TestLinesAreReadAsPeopleSaveThem(t *testing.T) {
 	wide := []byte{0xFF, 0xFE}
@@ -68,6 +69,28 @@ func TestLinesAreReadAsPeopleSaveThem(t *testing.T) {
 	for _, content := range []string{"one 订单\ntwo\n", "one 订单\ntwo", "\ufeffone 订单\r\n\r\n  \r\ntwo\r\n", string(wide)} {
 		s.run("produce orders --order-key k", s.file(content))
 		s.want("consume orders --group g --drain", "one 订单\ntwo\n")
+	}
+}
+
+func TestAShortFirstLineIsSentAtOnceAndASignalIsNamed(t *testing.T) {
+	s := newShell(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	input, typist := io.Pipe()
+	defer func() { _ = typist.Close() }()
+	command, ended := produceCommand(), make(chan error, 1)
+	command.SetArgs([]string{"orders", "-n", s.broker.NameServer})
+	command.SetIn(input)
+	command.SetOut(io.Discard)
+	command.SetErr(io.Discard)
+	go func() { ended <- command.ExecuteContext(ctx) }()
+	if _, err := io.WriteString(typist, "a\n"); err != nil {
+		t.Fatal(err)
+	}
+	s.want("consume orders --from first --count 1 --idle 30s", "a\n")
+	interrupt()
+	if err := <-ended; err == nil || !strings.Contains(err.Error(), "stopped by a signal") {
+		t.Errorf("it ended with %v", err)
 	}
 }
 
@@ -135,7 +158,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		"produce a/b -m x":                                                         "a/b",
 		"consume orders --from yesterday":                                          "an age such as 15m",
 		"consume orders --sql a>":                                                  "the filter on orders",
-		"consume orders --tags a --sql b=1":                                        "both Tags and SQL",
+		"consume orders --tags a --sql b=1":                                        "both --tags and --sql",
+		"produce orders -m x --delay 1s --delay-level 1":                           "only one of --delay, ",
+		"produce orders -m x --recall handle":                                      "--recall sends nothing",
 		"produce orders --json-lines " + s.file("x\n"):                             "input:1: invalid character",
 		"produce orders --json-lines " + s.file("\n"+`{"body":"x","tga":"a"}`):     `input:2: json: unknown field "tga"`,
 		"produce orders --json-lines " + s.file(`{"body":"x"}{"body":"y"}`):        "a line of its own",

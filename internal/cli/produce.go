@@ -19,10 +19,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/message"
 )
 
 // A line of JSON may spell each byte of the largest body with six.
 const maxLineBytes = 7 * client.MaxBodyBytes
+
+// maxWholeBytes is the most that can be sent, even compressed.
+const maxWholeBytes = message.MaxInflatedBytes
 
 // clientFlags adds the flags that say how to reach a cluster.
 func clientFlags(command *cobra.Command) func() client.Config {
@@ -32,6 +36,26 @@ func clientFlags(command *cobra.Command) func() client.Config {
 			NameServers: nameServers(), AccessKey: os.Getenv("APOGEE_ACCESS_KEY"), SecretKey: os.Getenv("APOGEE_SECRET_KEY"),
 			Logger: slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
 		}
+	}
+}
+
+// inShellTerms has the client's errors name what a command's user can change.
+func inShellTerms(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	terms := strings.NewReplacer(
+		"check Config.NameServers", "check that a server is running, and --namesrv-addr",
+		"Config.NameServers", "--namesrv-addr",
+		"Config needs both an AccessKey and a SecretKey", "set both APOGEE_ACCESS_KEY and APOGEE_SECRET_KEY",
+		"Delay, DeliverAt and DelayLevel", "--delay, --deliver-at and --delay-level",
+		"Tags and SQL", "--tags and --sql",
+	)
+	return func(command *cobra.Command, args []string) error {
+		err := run(command, args)
+		if err == nil {
+			return nil
+		} else if errors.Is(err, context.Canceled) {
+			return errors.New("stopped by a signal before it had finished")
+		}
+		return errors.New(terms.Replace(err.Error()))
 	}
 }
 
@@ -57,7 +81,8 @@ func produceCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "produce TOPIC [FILE...]", Short: "Send messages from the command line, files or a pipe",
 		Long: `Send each line of the files, or of standard input, as a message. Blank lines are skipped.
-It stops at the first failure, and says which line that was.
+Lines are spread over the topic's queues, so only --order-key keeps them in order.
+It stops at the first failure, and says which line that was. Later ones may have been sent by then.
 
 With --json-lines, each line is an object with "body" or "bodyBase64", and any of "tag", "keys",
 "orderKey", "properties", "delay", "deliverAt" and "delayLevel". Those outrank the flags. What
@@ -95,7 +120,7 @@ apogee consume --json prints can be sent as it is.`,
 	command.MarkFlagsMutuallyExclusive("transaction", "request", "one-way", "recall")
 	command.MarkFlagsMutuallyExclusive("whole", "json-lines")
 	command.MarkFlagsMutuallyExclusive("one-way", "json")
-	command.RunE = func(command *cobra.Command, args []string) (err error) {
+	command.RunE = inShellTerms(func(command *cobra.Command, args []string) (err error) {
 		p.usual.Topic, p.usual.Properties, p.out = args[0], map[string]string{}, command.OutOrStdout()
 		for _, pair := range *properties {
 			name, value, found := strings.Cut(pair, "=")
@@ -105,6 +130,8 @@ apogee consume --json prints can be sent as it is.`,
 		}
 		if len(p.bodies) > 0 && len(args) > 1 {
 			return errors.New("give either --message or files")
+		} else if p.recall != "" && len(p.bodies)+len(args) > 1 {
+			return errors.New("--recall sends nothing; leave out --message and files")
 		} else if err := p.start(config()); err != nil {
 			return err
 		}
@@ -114,13 +141,16 @@ apogee consume --json prints can be sent as it is.`,
 		if p.recall != "" {
 			err = p.producer.Recall(ctx, p.recall)
 		} else {
+			if len(p.bodies)+len(args) == 1 && isTerminal(command.InOrStdin()) {
+				fmt.Fprintln(command.ErrOrStderr(), "Type the messages, and end with Ctrl-D.")
+			}
 			err = p.sendAll(ctx, args[1:], command.InOrStdin())
 		}
-		if err = cmp.Or(p.producer.Close(), context.Cause(ctx), err); p.recall == "" && !p.receipts && !p.request || err != nil && p.sent.Load() > 0 {
+		if err = cmp.Or(p.producer.Close(), context.Cause(ctx), err); err == nil && p.recall == "" && !p.receipts && !p.request || err != nil && p.sent.Load() > 0 {
 			fmt.Fprintf(command.ErrOrStderr(), "Sent %d to %s.\n", p.sent.Load(), printable(p.usual.Topic))
 		}
 		return err
-	}
+	})
 	return command
 }
 
@@ -197,13 +227,19 @@ func (p *production) sendFile(ctx context.Context, name string, source io.Reader
 	}
 	source = interruptible(ctx, source)
 	if p.whole {
-		body, err := io.ReadAll(io.LimitReader(source, 64<<20+1)) // more than can be sent, even compressed
+		body, err := io.ReadAll(io.LimitReader(source, maxWholeBytes+1))
 		if err != nil {
 			return at.blame(err)
+		} else if len(body) > maxWholeBytes {
+			return at.blame(fmt.Errorf("it is over %d bytes, which is too much even with --compress; split it", maxWholeBytes))
 		}
 		return p.sendText(ctx, at, body)
 	}
-	lines := bufio.NewScanner(textOf(source))
+	text, err := textOf(source)
+	if err != nil {
+		return at.blame(err)
+	}
+	lines := bufio.NewScanner(text)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	// After a failed read the scanner would pass off what it has as a last line.
 	for at.line = 1; lines.Scan() && lines.Err() == nil; at.line++ {
