@@ -117,7 +117,7 @@ func (w *world) must(err error) {
 func (w *world) want(what string, got, want any) {
 	w.Helper()
 	if fmt.Sprint(got) != fmt.Sprint(want) {
-		w.Fatalf("%s is %.500v, want %.500v", what, got, want)
+		w.Fatalf("%s is %.500s, want %.500s", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 

@@ -119,7 +119,8 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, 
 	return err
 }
 
-// SendOneWay is SendAsync with no answer from the broker, so a refusal goes unnoticed.
+// SendOneWay is SendAsync with no answer from the broker, so a refusal goes unnoticed. A message
+// with an OrderKey is answered all the same, since only that keeps the next from overtaking it.
 func (p *Producer) SendOneWay(ctx context.Context, m Message) error {
 	_, _, err := p.accept(ctx, &m, &outgoing{}, oneWay)
 	return err
@@ -169,6 +170,9 @@ func (p *Producer) accept(ctx context.Context, m *Message, o *outgoing, kind kin
 	o.done = nil
 	if err := p.prepare(ctx, m, o); err != nil {
 		return nil, 0, err
+	}
+	if kind == oneWay && o.key != "" {
+		kind = unwatched
 	}
 	hooked := o.done
 	if o.done = own; hooked != nil {

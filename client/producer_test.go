@@ -369,3 +369,20 @@ func TestNoPartOfABatchFollowsOneOfItsKeyThatFailed(t *testing.T) {
 		w.wantKeysInOrder(w.stored("orders"), 2)
 	})
 }
+
+func TestAOneWaySendWithAKeyIsNotOvertaken(t *testing.T) {
+	inWorld(t, func(w *world) {
+		config, ip := w.host()
+		p := w.producerOn(config, client.ProducerOptions{})
+		_, err := p.Send(ctx, keyed(1, 1))
+		w.must(err)
+		w.network.Cut(ip, brokerIP)
+		w.must(p.SendOneWay(ctx, keyed(1, 2)))
+		time.Sleep(100 * time.Millisecond)
+		w.network.Reset(ip)
+		w.network.Heal()
+		_, err = p.Send(ctx, keyed(1, 3))
+		w.must(err)
+		w.wantKeysInOrder(w.stored("orders"), 3)
+	})
+}
