@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+const javaOpts = "JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+
 // rocketMQ runs Apache RocketMQ through scripts/rocketmq.
 type rocketMQ struct {
 	dir   string
@@ -44,7 +46,7 @@ func (r *rocketMQ) Start() error {
 	if r.opts.DelayLevels != "" {
 		args = append(args, "messageDelayLevel="+r.opts.DelayLevels)
 	}
-	return r.script(args...)
+	return r.script(append(args, r.opts.BrokerConf...)...)
 }
 
 func (r *rocketMQ) Stop() error { return r.script("stop", r.dir, "TERM") }
@@ -54,6 +56,9 @@ func (r *rocketMQ) script(args ...string) error {
 	variables := []string{fmt.Sprint("NAMESRV_PORT=", r.ports.namesrv()), fmt.Sprint("BROKER_PORT=", r.ports.broker())}
 	if r.opts.GRPC {
 		variables = append(variables, fmt.Sprint("GRPC_PORT=", r.ports.grpc()))
+	}
+	if r.opts.JavaFlags != nil {
+		variables = append(variables, javaOpts+" "+strings.Join(r.opts.JavaFlags, " "))
 	}
 	_, err := RocketMQScript(variables, args...)
 	return err
@@ -65,7 +70,7 @@ func rocketMQScript() string { return filepath.Join(repoRoot(), "scripts", "rock
 func RocketMQScript(variables []string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.Command(rocketMQScript(), args...)
-	cmd.Env = slices.Concat(os.Environ(), []string{"HEAP=768m", "JAVA_OPTS=-XX:+UseSerialGC -XX:TieredStopAtLevel=1"}, variables)
+	cmd.Env = slices.Concat(os.Environ(), []string{"HEAP=768m", javaOpts}, variables)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -14,6 +14,9 @@ type Options struct {
 	DelayLevels  string // as in messageDelayLevel; empty for the default
 	Advertise    string // the broker's host:port in routes; Apogee only
 	DataDir      string // empty for a temporary one; Apogee only
+
+	BrokerConf []string // more key=value pairs; RocketMQ only
+	JavaFlags  []string // for both JVMs, with no spaces; RocketMQ only
 }
 
 // A Server is a name server and a broker that keep their addresses and data across restarts.
