@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -94,7 +95,12 @@ func (s *session) find(ctx context.Context, q Queue, p Position) (int64, error) 
 	case p.by == 0:
 		p = Last()
 	}
-	return s.askOffset(ctx, q, p.by, true)
+	offset, err := s.askOffset(ctx, q, p.by, true)
+	// RocketMQ keeps the first offset from a user who may only subscribe, but corrects a pull from 0.
+	if p == First() && errors.Is(err, ErrDenied) {
+		_, err = s.find(ctx, q, Last()) // which tells that user from one who may do nothing
+	}
+	return offset, err
 }
 
 func (s *session) askOffset(ctx context.Context, q Queue, code wire.Code, anyCopy bool, fields ...string) (int64, error) {

@@ -53,9 +53,12 @@ func TestCredentialsOverTLS(t *testing.T) {
 	s.consumer(client.ConsumerOptions{Start: client.First(), Group: s.group + "-ordered", Ordered: true}, ordered.handle)
 	s.awaitWords(concurrent, "once once#2 a b 订单")
 	s.awaitWords(ordered, "once a b 订单")
-	r := s.reader(client.ReaderOptions{Group: s.group + "-reader", Start: client.AtTime(time.Unix(1, 0))})
+	r := s.reader(client.ReaderOptions{Group: s.group + "-reader", Start: client.First()})
 	s.next(r, 4)
 	s.awaitCaughtUp(r)
+	for _, to := range []client.Position{client.First(), client.AtTime(time.Now()), client.Last()} {
+		s.must(r.Seek(s.ctx(), r.Assigned()[0], to))
+	}
 	s.must(r.Commit(s.ctx()))
 	_, err = p.Send(s.ctx(), client.Message{Topic: "another", Body: []byte("refused")})
 	s.wantError(err, client.ErrDenied)
