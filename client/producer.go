@@ -119,7 +119,8 @@ func (p *Producer) SendAsync(ctx context.Context, m Message, done func(Receipt, 
 	return err
 }
 
-// SendOneWay is SendAsync with no answer from the broker, so a refusal goes unnoticed.
+// SendOneWay is SendAsync with no answer from the broker, so a refusal goes unnoticed. A message
+// with an OrderKey is answered all the same, since only that keeps the next from overtaking it.
 func (p *Producer) SendOneWay(ctx context.Context, m Message) error {
 	_, _, err := p.accept(ctx, &m, &outgoing{}, oneWay)
 	return err
@@ -140,11 +141,13 @@ func (p *Producer) SendBatch(ctx context.Context, messages []Message) (receipts 
 		}
 	}
 	var parts []*batch
+	latest := map[[2]string]*batch{}
 	for len(all) > 0 && failure == nil {
 		var b *batch
-		count := partOf(all)
+		count, key := partOf(all), [2]string{all[0].topic, all[0].key}
+		all[0].after = latest[key]
 		if b, _, failure = p.enqueue(ctx, all[:count], whole); failure == nil {
-			parts, all = append(parts, b), all[count:]
+			parts, all, latest[key] = append(parts, b), all[count:], b
 		}
 	}
 	abandon(all, failure)
@@ -167,6 +170,9 @@ func (p *Producer) accept(ctx context.Context, m *Message, o *outgoing, kind kin
 	o.done = nil
 	if err := p.prepare(ctx, m, o); err != nil {
 		return nil, 0, err
+	}
+	if kind == oneWay && o.key != "" {
+		kind = unwatched
 	}
 	hooked := o.done
 	if o.done = own; hooked != nil {
