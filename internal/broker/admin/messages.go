@@ -300,9 +300,9 @@ func (b *search) held(only *topic.Topic) error {
 	var err error
 	switch b.Source {
 	case Timers:
-		err = b.Service.Timers.Each(from.due, from.logOffset, visit)
+		err = b.Timers.Each(from.due, from.logOffset, visit)
 	case Transactions:
-		err = b.Service.Transactions.Each(from.logOffset, func(logOffset int64, id message.TopicID) bool { return visit(0, logOffset, id, true) })
+		err = b.Transactions.Each(from.logOffset, func(logOffset int64, id message.TopicID) bool { return visit(0, logOffset, id, true) })
 	default:
 		err = refusal.Invalid.Errorf("there is no source %.40q", b.Source)
 	}

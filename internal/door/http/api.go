@@ -75,7 +75,7 @@ func operation(pattern, id, summary string) huma.Operation {
 
 // route adds an operation that answers with JSON.
 func route[Request, Answer any](a *api, pattern, id, summary string, serve func(context.Context, *Request) (Answer, error)) {
-	huma.Register(a, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{ Body Answer }, error) {
+	huma.Register(a.API, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{ Body Answer }, error) {
 		answer, err := serve(ctx, r)
 		return &struct{ Body Answer }{answer}, problem(err)
 	})
@@ -83,5 +83,5 @@ func route[Request, Answer any](a *api, pattern, id, summary string, serve func(
 
 // action adds one that answers with no content.
 func action[Request any](a *api, pattern, id, summary string, serve func(context.Context, *Request) error) {
-	huma.Register(a, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{}, error) { return nil, problem(serve(ctx, r)) })
+	huma.Register(a.API, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{}, error) { return nil, problem(serve(ctx, r)) })
 }

@@ -85,7 +85,7 @@ func (a *api) redrive() {
 	op.Description = "It goes on for as long as the request stays open, and skips letters that have been redriven, so it can be stopped and run again."
 	line := a.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[RedriveLine](), true, "")
 	op.Responses = map[string]*huma.Response{"200": {Description: "A line of JSON for each letter, and one at the end", Content: map[string]*huma.MediaType{jsonLines: {Schema: line}}}}
-	huma.Register(a, op, func(ctx context.Context, r *struct {
+	huma.Register(a.API, op, func(ctx context.Context, r *struct {
 		OfGroup
 		Body operate.Redrive
 	},
