@@ -21,6 +21,9 @@ import (
 	"github.com/apogee/apogee/compat/internal/harness"
 )
 
+// The harness keeps results out of the test cache, which cannot see what the other module builds.
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
