@@ -46,6 +46,8 @@ const (
 type Broker struct {
 	// NameServer is the address for RocketMQ's classic clients, and GRPC the one for its 5.x SDKs.
 	NameServer, GRPC string
+	// HTTP is the address of the console and the HTTP API.
+	HTTP string
 
 	t      reporter
 	clock  clock.Skipping
@@ -86,9 +88,9 @@ func start(t reporter, log io.Writer) *Broker {
 	c.Clock, c.ClientClock = &b.clock, clock.Real
 	c.Log = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	b.start()
-	b.NameServer, b.GRPC = b.server.Namesrv, b.server.GRPC
+	b.NameServer, b.GRPC, b.HTTP = b.server.Namesrv, b.server.GRPC, b.server.HTTP
 	port := func(address string) int { return int(netip.MustParseAddrPort(address).Port()) }
-	c.NamesrvPort, c.BrokerPort, c.GRPCPort = port(b.NameServer), port(b.server.Broker), port(b.GRPC)
+	c.NamesrvPort, c.BrokerPort, c.GRPCPort, c.HTTPPort = port(b.NameServer), port(b.server.Broker), port(b.GRPC), port(b.HTTP)
 	return b
 }
 

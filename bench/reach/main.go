@@ -26,7 +26,7 @@ type part struct {
 	measure func(*trial, context.Context) error
 }
 
-var parts = []part{{"backlog", (*trial).backlog}, {"topics", (*trial).topics}, {"idle", (*trial).idle}}
+var parts = []part{{"backlog", (*trial).backlog}, {"topics", (*trial).topics}, {"idle", (*trial).idle}, {"admin", (*trial).admin}}
 
 func main() {
 	rig.Main("bench/scale", func(ctx context.Context, args []string) error {

@@ -37,11 +37,11 @@ const serverCore = "0"
 
 // A Server is a running name server and broker group, with a data directory of their own.
 type Server struct {
-	Dir, NameServer, GRPC string
-	StartUp               time.Duration // until the first accepted send
-	Processes             Processes
-	kills                 []func() error
-	run                   func(context.Context) error
+	Dir, NameServer, GRPC, HTTP string
+	StartUp                     time.Duration // until the first accepted send
+	Processes                   Processes
+	kills                       []func() error
+	run                         func(context.Context) error
 }
 
 // A Shape is how a server differs from one broker with its defaults.
@@ -75,6 +75,7 @@ func (s *Server) start(ctx context.Context, c *Config, parent string) (*Server, 
 		_ = listener.Close()
 	}
 	s.Dir, s.NameServer, s.GRPC = filepath.Join(parent, "server"), loopback(c.port+nameServerPort), loopback(c.port+grpcPort)
+	s.HTTP = loopback(c.port + httpPort)
 	if err := s.run(ctx); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}

@@ -25,6 +25,12 @@ func NewBacklog(ctx context.Context, o Options) (*Backlog, error) {
 	return &Backlog{run: r, cells: o.requests()}, nil
 }
 
+// Subscribe puts a group at the start of every queue, and returns the topic's name.
+func (b *Backlog) Subscribe(ctx context.Context, group string) (string, error) {
+	t := b.run.topic
+	return t.name, t.session(ctx, t.broker, func(c *conn) error { return subscribe(c, group, t) })
+}
+
 // Grow sends until the backlog has the given number of messages, and rewinds [Backlog.Read].
 func (b *Backlog) Grow(ctx context.Context, messages int) (rate float64, err error) {
 	r := b.run

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -63,6 +64,31 @@ func (f *Fleet) Grow(ctx context.Context, count int) error {
 	}
 	err := f.topics[count-1].awaitRoute(ctx)
 	rand.Shuffle(count, func(i, j int) { f.topics[i], f.topics[j] = f.topics[j], f.topics[i] })
+	return err
+}
+
+// Subscribe gives each run of topics a group, which is at the start of every queue there. The groups
+// are named group-0 and so on.
+func (f *Fleet) Subscribe(ctx context.Context, topicsOfGroup int) error {
+	return f.model.session(ctx, f.model.broker, func(c *conn) (err error) {
+		for first := 0; first < len(f.topics) && err == nil; first += topicsOfGroup {
+			err = subscribe(c, fmt.Sprint("group-", first/topicsOfGroup), f.topics[first:min(first+topicsOfGroup, len(f.topics))]...)
+		}
+		return err
+	})
+}
+
+func subscribe(c *conn, group string, topics ...*topic) (err error) {
+	requests := 0
+	for _, t := range topics {
+		for queue := range t.queues {
+			c.queue(wire.UpdateConsumerOffset, 0, nil, "consumerGroup", group, "topic", t.name, "queueId", strconv.Itoa(queue), "commitOffset", "0")
+			requests++
+		}
+	}
+	for ; requests > 0 && err == nil; requests-- {
+		_, err = c.await(wire.UpdateConsumerOffset)
+	}
 	return err
 }
 

@@ -67,12 +67,6 @@ func printStatus(out io.Writer, groups []cluster.GroupStatus) {
 	fmt.Fprint(out, problems)
 }
 
-// printable keeps another process's text from acting on the terminal.
-func printable(text string) string {
-	quoted := fmt.Sprintf("%q", strings.ReplaceAll(text, `"`, "'"))
-	return quoted[1 : len(quoted)-1]
-}
-
 type change struct {
 	Node   string   `json:"node"`
 	Groups []string `json:"groups"`

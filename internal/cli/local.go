@@ -37,6 +37,7 @@ func localCommand() *cobra.Command {
 		Use: "local", Short: "Run a cluster of three nodes on this machine, to try", Args: cobra.NoArgs,
 		Long: `Run a cluster of three nodes on this machine, to try: three name servers, and three broker groups
 that are each copied to all. Each node is a process. Kill one, and it is started again after 10 s.`,
+		Example: "  apogee cluster local --port-shift 1000",
 	}
 	f := command.Flags()
 	f.StringVar(&base.DataDir, "data-dir", "./apogee-cluster", "directory for the nodes' data")

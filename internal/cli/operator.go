@@ -24,16 +24,15 @@ type action func(ctx context.Context, o *cluster.Operator, args []string) (resul
 // operatorCommand adds the flags that every command has which acts on a running cluster.
 func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobra.Command {
 	f := command.Flags()
-	nameServers := nameServersFlag(f)
+	nameServersFlag(f)
 	group := f.StringP("broker-name", "b", "", groupHelp)
 	timeout := f.Duration("timeout", 10*time.Minute, "how long to wait for the outcome")
 	asJSON := f.Bool("json", false, "print the outcome as JSON")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		addresses, err := address.List(nameServers())
+		addresses, err := nameServersOf(f)
 		if err != nil {
-			return fmt.Errorf("--namesrv-addr: %w", err)
+			return err
 		}
-		addresses, _ = address.WithPorts(addresses, address.NameServerPort)
 		pool := remote.NewPool(new(net.Dialer).DialContext)
 		defer pool.Close()
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
@@ -58,11 +57,21 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 	return command
 }
 
-func nameServersFlag(f *pflag.FlagSet) func() string {
-	list := f.StringP("namesrv-addr", "n", "", "name servers, separated by ; or , (default: APOGEE_NAMESRV_ADDR, NAMESRV_ADDR or 127.0.0.1:9876)")
-	return func() string {
-		return cmp.Or(*list, os.Getenv("APOGEE_NAMESRV_ADDR"), os.Getenv("NAMESRV_ADDR"), "127.0.0.1")
+func nameServersFlag(f *pflag.FlagSet) {
+	f.StringP("namesrv-addr", "n", "", "name servers, separated by ; or , (default: APOGEE_NAMESRV_ADDR, NAMESRV_ADDR or 127.0.0.1:9876)")
+}
+
+func nameServerList(f *pflag.FlagSet) string {
+	return cmp.Or(f.Lookup("namesrv-addr").Value.String(), os.Getenv("APOGEE_NAMESRV_ADDR"), os.Getenv("NAMESRV_ADDR"), "127.0.0.1")
+}
+
+func nameServersOf(f *pflag.FlagSet) ([]string, error) {
+	addresses, err := address.List(nameServerList(f))
+	if err != nil {
+		return nil, fmt.Errorf("--namesrv-addr: %w", err)
 	}
+	addresses, _ = address.WithPorts(addresses, address.NameServerPort)
+	return addresses, nil
 }
 
 func printJSON(out io.Writer, v any) error {

@@ -30,10 +30,10 @@ const maxWholeBytes = message.MaxInflatedBytes
 
 // clientFlags adds the flags that say how to reach a cluster.
 func clientFlags(command *cobra.Command) func() client.Config {
-	nameServers := nameServersFlag(command.Flags())
+	nameServersFlag(command.Flags())
 	return func() client.Config {
 		return client.Config{
-			NameServers: nameServers(), AccessKey: os.Getenv("APOGEE_ACCESS_KEY"), SecretKey: os.Getenv("APOGEE_SECRET_KEY"),
+			NameServers: nameServerList(command.Flags()), AccessKey: os.Getenv("APOGEE_ACCESS_KEY"), SecretKey: os.Getenv("APOGEE_SECRET_KEY"),
 			Logger: slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
 		}
 	}

@@ -11,6 +11,18 @@ import (
 
 // Run executes a command line and returns the exit status. The command stops when ctx ends.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := rootCommand()
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	if err := root.ExecuteContext(ctx); err != nil {
+		_, _ = fmt.Fprintln(stderr, "apogee:", err)
+		return 1
+	}
+	return 0
+}
+
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "apogee",
 		Short:         "Apogee is a RocketMQ name server and broker in one binary",
@@ -21,13 +33,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return fmt.Errorf("%w; see %s --help", err, c.CommandPath())
 	})
 	root.AddCommand(serveCommand(serve), namesrvCommand(serve), brokerCommand(serve), produceCommand(), consumeCommand(),
-		clusterCommand(), topicCommand(), checkCommand(), backupCommand(), benchCommand())
-	root.SetArgs(args)
-	root.SetOut(stdout)
-	root.SetErr(stderr)
-	if err := root.ExecuteContext(ctx); err != nil {
-		_, _ = fmt.Fprintln(stderr, "apogee:", err)
-		return 1
-	}
-	return 0
+		topicCommand(), groupCommand(), messageCommand(), dlqCommand(), timerCommand(), transactionCommand(),
+		clusterCommand(), checkCommand(), backupCommand(), benchCommand())
+	return root
 }
