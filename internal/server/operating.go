@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/door/console"
 	httpdoor "github.com/apogee/apogee/internal/door/http"
 	"github.com/apogee/apogee/internal/metrics"
 	"github.com/apogee/apogee/internal/operate"
@@ -40,5 +41,6 @@ func (s *Server) operating(c *Config, r *resolved, l *listeners, groups *directo
 	}
 	return httpdoor.Handler(httpdoor.Options{
 		Ready: s.Ready, Cluster: s.cluster, Name: r.advertisedHost, Metrics: metrics.Node{Cluster: c.Cluster, Copies: groups.copies, Log: c.Log}.Handler,
+		Console: func() http.Handler { return console.Handler(s.cluster) },
 	})
 }

@@ -19,15 +19,16 @@ type Options struct {
 	// Ready reports whether clients can be served.
 	Ready   func() bool
 	Cluster *operate.Cluster
-	// Metrics is called once, when they are first asked for.
-	Metrics func() http.Handler
+	// Each of these is called once, when it is first asked for.
+	Metrics, Console func() http.Handler
 	// Name is the one host name, but for localhost, by which a connection from this machine may call it.
 	Name string
 }
 
-// Handler serves /healthz, the API, the metrics and the profiles.
+// Handler serves /healthz, the console, the API, the metrics and the profiles.
 func Handler(o Options) http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("/", lazily(o.Console))
 	mux.Handle("/api/", lazily(func() http.Handler {
 		handler, _ := NewAPI(o.Cluster)
 		return handler
