@@ -41,6 +41,8 @@ type feed struct {
 	running         int
 	lockedAt        time.Time
 	lost            bool
+	// For tools, in epoch milliseconds. Reading the clock for each chunk, not each message, is precise enough.
+	pulledAt, consumingAt int64
 }
 
 // A chunk is what one pull brought. Its bytes are held until all of it is finished.
@@ -182,6 +184,7 @@ func (it *item) end(finished bool) {
 		if c.left == 0 {
 			at := slices.Index(f.chunks, c)
 			f.chunks, f.bytes = slices.Delete(f.chunks, at, at+1), f.bytes-c.bytes
+			f.consumingAt = time.Now().UnixMilli()
 		}
 	}
 	if messages, _ := f.roomNow(); len(f.room) == 0 && (messages > 0 || f.running == 0 && f.stopped.Err() != nil) {

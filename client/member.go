@@ -91,7 +91,8 @@ func (m *member) announce(style, model string) {
 	for _, topic := range m.topics() {
 		data.Subscriptions = append(data.Subscriptions, *m.subscriptions[topic])
 	}
-	m.role.Consumers = append(m.role.Consumers, data)
+	started := time.Now()
+	m.role.Consumers, m.describe = append(m.role.Consumers, data), func() wire.RunningInfo { return m.status(style, started) }
 }
 
 func (m *member) topics() []string { return slices.Sorted(maps.Keys(m.subscriptions)) }

@@ -126,6 +126,9 @@ func (f *feed) take(c *chunk, next int64, reset bool) {
 		}
 		f.chunks, f.count, f.bytes, f.committed = nil, 0, 0, -1
 	}
+	if f.pulledAt = time.Now().UnixMilli(); len(f.chunks) == 0 && len(c.items) > 0 {
+		f.consumingAt = f.pulledAt
+	}
 	if f.next = next; len(c.items) > 0 {
 		f.chunks, f.count, f.bytes = append(f.chunks, c), f.count+len(c.items), f.bytes+c.bytes
 	}

@@ -38,6 +38,8 @@ type session struct {
 	role        wire.HeartbeatBody // set before the first request
 	// serve, if set, is given brokers' requests. It reports whether it knows one, and must not block.
 	serve func(from *conn, request *wire.Command) bool
+	// describe, if set, answers a tool's question about a consumer.
+	describe func() wire.RunningInfo
 	// news says that a connection has ended, or that a route or a group's members have changed.
 	news signal
 
@@ -254,8 +256,10 @@ func (s *session) dial(address string) (*conn, error) {
 }
 
 func (s *session) answer(c *conn, asked *wire.Command) {
-	code := wire.Success
-	if asked.Code == wire.NotifyMembersChanged {
+	code, reply := wire.Success, new(request)
+	if asked.Code == wire.GetRunningInfo && s.describe != nil {
+		reply.body = encode(s.describe())
+	} else if asked.Code == wire.NotifyMembersChanged {
 		s.news.raise()
 	} else if s.serve == nil || !s.serve(c, asked) {
 		code = wire.NotSupported
@@ -264,7 +268,7 @@ func (s *session) answer(c *conn, asked *wire.Command) {
 		s.spawn(func() {
 			ctx, cancel := context.WithTimeout(s.alive, patience)
 			defer cancel()
-			_ = c.write(ctx, asked.Response(code), new(request)) // the broker gives up by itself
+			_ = c.write(ctx, asked.Response(code), reply) // the broker gives up by itself
 		})
 	}
 }

@@ -201,3 +201,23 @@ func (x *Index) OffsetAt(q message.QueueID, h Horizon) (offset int64, err error)
 
 // All is the limit that asks Positions for every record.
 const All = math.MaxInt32
+
+// EarliestTime returns the store time of the oldest message in the log's files, or 0.
+func (x *Index) EarliestTime() (int64, error) {
+	earliest := int64(math.MaxInt64)
+	for ordinal := 0; earliest == math.MaxInt64; ordinal++ {
+		f := x.at(ordinal, func(runs []*run) {
+			if earliest = 0; len(runs) > 0 {
+				earliest = runs[0].header.MinTime
+			}
+		})
+		if f != nil {
+			header, err := x.headerOf(f)
+			if err != nil {
+				return 0, err
+			}
+			earliest = header.MinTime
+		}
+	}
+	return earliest, nil
+}

@@ -170,7 +170,8 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	b.door = &remoting.Door{
 		Cluster: c.Cluster, BrokerName: c.name, Advertised: c.advertised, MaxHeldPullBytes: r.limits.heldPullBytes,
 		Copies: s.Copies, Slave: post.Slave, Published: c.published, Growth: growths, Pops: pops,
-		Topics: topics, Groups: groups, Members: members, Offsets: offsets, Filters: filters, Pulls: pulls, Queries: queries,
+		Settings: func() map[string]string { return c.settings(s) },
+		Topics:   topics, Groups: groups, Members: members, Offsets: offsets, Filters: filters, Pulls: pulls, Queries: queries,
 		Locks: locks, Timers: timers, Retries: retries, Repeats: repeats, Transactions: transactions,
 		Sends: &send.Service{
 			Store: s, Topics: topics, Members: members, Timers: timers, Transactions: transactions, Retries: retries,

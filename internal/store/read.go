@@ -29,6 +29,9 @@ func (s *Store) Bounds(q message.QueueID) (first, end int64) { return s.index.Bo
 // NextLogOffset returns the log offset after the last that is committed.
 func (s *Store) NextLogOffset() int64 { return s.index.NextLogOffset() }
 
+// EarliestTime returns the store time of the oldest message in the log's files, or 0.
+func (s *Store) EarliestTime() (int64, error) { return s.index.EarliestTime() }
+
 // LatestTime returns the store time of the last message, or 0.
 func (s *Store) LatestTime() int64 { return s.index.LatestTime() }
 

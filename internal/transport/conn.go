@@ -63,6 +63,8 @@ type Conn struct {
 	// Owned by whoever set mu.writing.
 	taken []*buffer.Buffer
 	parts [][]byte
+
+	questions questions
 }
 
 func newConn(socket net.Conn, server *Server) *Conn {
@@ -168,6 +170,8 @@ func (c *Conn) readLoop(session Session) error {
 		}
 		if !command.IsResponse() {
 			session.Serve(command)
+		} else if answered := c.questions.take(command.Opaque); answered != nil {
+			answered(command)
 		}
 	}
 }

@@ -49,7 +49,7 @@ func (c *Conn) RefuseAs(request wire.Header, code wire.Code, err error) *Frame {
 
 // Unsupported answers a request that no handler knows.
 func (c *Conn) Unsupported(request wire.Header) {
-	c.Refuse(request, refusal.Unsupported.Errorf("request code %d is not supported on this port of Apogee", request.Code)).Send()
+	c.Refuse(request, wire.Unsupported(request.Code)).Send()
 }
 
 // Notify starts a one-way request to the client.
@@ -109,7 +109,7 @@ func (f *Frame) sendBuffer(body *buffer.Buffer, withNext bool) {
 	f.release()
 }
 
-// Offer queues a frame from Notify with its body, unless the client is behind with its reading or
+// Offer queues a frame from Notify or Ask with its body, unless the client is behind with its reading or
 // gone, and reports whether it did. It never blocks.
 func (f *Frame) Offer(body []byte) bool {
 	defer f.release()

@@ -13,6 +13,7 @@ type GroupList struct {
 // TopicStats describe a topic's queues.
 type TopicStats struct {
 	Queues map[QueueKey]QueueStats `json:"offsetTable"`
+	Rate   float64                 `json:"topicPutTps"`
 }
 
 // QueueStats describe one queue.
@@ -25,6 +26,7 @@ type QueueStats struct {
 // ConsumeStats say how far a group has got.
 type ConsumeStats struct {
 	Queues map[QueueKey]QueueProgress `json:"offsetTable"`
+	Rate   float64                    `json:"consumeTps"`
 }
 
 // QueueProgress is how far a group has got in one queue.

@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/apogee/apogee/internal/refusal"
+import (
+	"time"
+
+	"github.com/apogee/apogee/internal/refusal"
+)
 
 // A Code says what a request asks for, or how a response turned out. The two sets overlap.
 type Code int32
@@ -57,6 +61,24 @@ const (
 	BatchAckMessage      Code = 200151
 )
 
+// Requests to a broker that only tools make. It passes GetRunningInfo and ConsumeDirectly on to a client.
+const (
+	GetBrokerConfig    Code = 26
+	GetRuntimeInfo     Code = 28
+	GetClientOffsets   Code = 223
+	GetTimeSpans       Code = 303
+	GetRunningInfo     Code = 307
+	ConsumeDirectly    Code = 309
+	CloneOffsets       Code = 314
+	GetTraffic         Code = 315
+	GetAllConsumeStats Code = 317
+	GetQueueEntries    Code = 321
+	GetAllProducers    Code = 328
+)
+
+// ClientPatience is how long a broker waits for a client's answer.
+const ClientPatience = 10 * time.Second
+
 // Apogee's own requests to a broker, from other brokers and from its command line.
 const (
 	ClusterCall   Code = 9100
@@ -69,6 +91,7 @@ const (
 const (
 	CheckTransaction     Code = 39
 	NotifyMembersChanged Code = 40
+	AskClientOffsets     Code = 221
 	PushReply            Code = 326
 )
 
@@ -87,6 +110,7 @@ const (
 	ListKVConfig         Code = 219
 	GetTopicsOfCluster   Code = 224
 	GetSystemTopics      Code = 304
+	GetNamesrvConfig     Code = 319
 	QueryDataVersion     Code = 322
 	AddWritePerm         Code = 327
 	GetBrokerMembers     Code = 901
@@ -114,6 +138,7 @@ const (
 	GroupNotExist        Code = 26
 	InvalidParameter     Code = 29
 	ConsumerNotOnline    Code = 206
+	ConsumerTimeout      Code = 207
 	NoMessage            Code = 208
 	PollingFull          Code = 209
 	PollingTimeout       Code = 210

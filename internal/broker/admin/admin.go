@@ -3,14 +3,17 @@
 //	calls.go     the list of what the HTTP API, the console and the command line can ask
 //	summary.go, topics.go, groups.go, messages.go   reports and changes
 //	explain.go   why a group is stuck
+//	readers.go   who reads a queue for a group, and what it wants
 //	trace.go     a message's story
 //	held.go      cancelling timers, settling transactions and redriving dead letters
+//	vitals.go, progress.go, direct.go   what only RocketMQ's own tools ask
 package admin
 
 import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/filter"
@@ -55,6 +58,8 @@ type Service struct {
 	Transactions *txn.Service
 
 	survey survey
+	// changing is held from reading settings until they have been written back.
+	changing sync.Mutex
 }
 
 // DeleteTopic removes a topic with its messages, timers and transactions, and every group's offsets in it.
@@ -116,12 +121,16 @@ func (s *Service) Reset(r Reset) (map[int]int64, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.resetTo(r.Group, t, targets, r.BackwardsOnly)
+}
+
+func (s *Service) resetTo(groupName string, t *topic.Topic, targets map[int]int64, backwardsOnly bool) (map[int]int64, error) {
 	defer s.Pulls.WakeTopic(t)
-	moved, err := s.Offsets.Reset(r.Group, t, targets, r.BackwardsOnly)
+	moved, err := s.Offsets.Reset(groupName, t, targets, backwardsOnly)
 	if err != nil {
 		return nil, err
 	}
-	return moved, s.Pops.ResetLite(r.Group, t.ID, moved)
+	return moved, s.Pops.ResetLite(groupName, t.ID, moved)
 }
 
 // DeleteGroup removes a group's settings and, if asked, its offsets.
@@ -188,40 +197,4 @@ func (s *Service) queueStats(q message.QueueID) (stats QueueStats, err error) {
 	stats.First, stats.End = s.Store.Bounds(q)
 	stats.LastStored, err = s.Store.TimeAt(q, stats.End-1)
 	return stats, err
-}
-
-// Progress is how far a group has got in one queue.
-type Progress struct {
-	Topic                  string
-	Queue                  int
-	Committed, Pulled, End int64
-	LastConsumed           int64 // the store time of the last message consumed, or 0
-}
-
-// GroupProgress reports on each queue of the given topics, or of all that the group has read.
-func (s *Service) GroupProgress(groupName string, topics []string) ([]Progress, error) {
-	if len(topics) == 0 {
-		topics = s.TopicsOfGroup(groupName)
-	}
-	var report []Progress
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		t := s.Topics.Find(name)
-		if t == nil {
-			continue
-		}
-		committed, err := s.Offsets.Committed(groupName, t)
-		if err != nil {
-			return nil, err
-		}
-		for i := range t.ReadQueues {
-			first, end := s.Store.Bounds(t.Queue(i))
-			p := Progress{Topic: name, Queue: i, Committed: max(committed[i], first), End: end}
-			p.Pulled = max(p.Committed, s.Offsets.Pulled(groupName, t, i), s.Pops.Frontier(groupName, t.Queue(i)))
-			if p.LastConsumed, err = s.Store.TimeAt(t.Queue(i), p.Committed-1); err != nil {
-				return nil, err
-			}
-			report = append(report, p)
-		}
-	}
-	return report, nil
 }

@@ -1,6 +1,9 @@
 package member
 
-import "maps"
+import (
+	"maps"
+	"time"
+)
 
 func (r *Registry) setProducerGroups(client Client, p *presence, names []string, who Identity) {
 	for _, name := range p.producerGroups {
@@ -42,6 +45,25 @@ func (r *Registry) Producers(group string) map[Client]Identity {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return maps.Clone(r.producers[group])
+}
+
+// A Producer is a client's part in a producer group.
+type Producer struct {
+	Identity
+	LastHeartbeat time.Time
+}
+
+// AllProducers returns each producer group's clients.
+func (r *Registry) AllProducers() map[string][]Producer {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	all := map[string][]Producer{}
+	for name, clients := range r.producers {
+		for client, who := range clients {
+			all[name] = append(all[name], Producer{who, r.clients[client].lastHeartbeat})
+		}
+	}
+	return all
 }
 
 // WithID returns the clients that go by an id: several, if one has just reconnected or processes

@@ -43,3 +43,15 @@ func (h *history) note(tick, messages int64) {
 
 // since returns the count at the start of a period's window.
 func (h *history) since(p Period, ticks int64) int64 { return h[p][p.start(ticks)/p.step()%slots] }
+
+// Midnights are what a count was at the first samples of yesterday and of today, in local time.
+type Midnights struct{ Yesterday, Today int64 }
+
+func (m *Midnights) note(before, now time.Time, messages int64) {
+	year, month, day := now.Date()
+	for _, back := range []int{1, 0} {
+		if before.Before(time.Date(year, month, day-back, 0, 0, 0, 0, now.Location())) {
+			m.Yesterday, m.Today = m.Today, messages
+		}
+	}
+}

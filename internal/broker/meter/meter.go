@@ -63,15 +63,16 @@ type Meter struct {
 	stop  func()
 	last  atomic.Pointer[flow] // most sends are to the same topic as the one before
 
-	mu       sync.RWMutex
-	flows    map[Key]*flow
-	rest     [kinds]flow  // that have no flow, or no longer
-	gone     [kinds]Count // of labelled flows that have ended
-	totals   [kinds]history
-	labelled [kinds]int
-	ticks    int64
-	began    time.Time
-	tickedAt time.Time
+	mu        sync.RWMutex
+	flows     map[Key]*flow
+	rest      [kinds]flow  // that have no flow, or no longer
+	gone      [kinds]Count // of labelled flows that have ended
+	totals    [kinds]history
+	midnights [kinds]Midnights
+	labelled  [kinds]int
+	ticks     int64
+	began     time.Time
+	tickedAt  time.Time
 }
 
 // New returns a meter that has counted nothing.
@@ -86,6 +87,9 @@ func (m *Meter) Close() { m.stop() }
 
 // Add counts messages.
 func (m *Meter) Add(key Key, messages, bytes int) {
+	if messages == 0 { // a flow that has counted nothing would never end
+		return
+	}
 	f := m.last.Load()
 	if f == nil || f.key != key {
 		if f = m.flow(key); key.Kind == In && f.key == key {
@@ -108,8 +112,9 @@ func (m *Meter) flow(key Key) *flow {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.flows[key] == nil {
-		m.flows[key] = &flow{key: key, labelled: m.labelled[key.Kind] < MaxLabelled}
-		m.labelled[key.Kind] = min(m.labelled[key.Kind]+1, MaxLabelled)
+		if m.flows[key] = (&flow{key: key, labelled: key.Topic != 0 && m.labelled[key.Kind] < MaxLabelled}); m.flows[key].labelled {
+			m.labelled[key.Kind]++
+		}
 	}
 	return m.flows[key]
 }
@@ -118,8 +123,10 @@ func (m *Meter) flow(key Key) *flow {
 func (m *Meter) sample() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	before := m.tickedAt
 	m.ticks, m.tickedAt = m.ticks+1, m.clock.Now()
 	for kind, total := range m.sum() {
+		m.midnights[kind].note(before, m.tickedAt, total.Messages)
 		m.totals[kind].note(m.ticks, total.Messages)
 	}
 	maps.DeleteFunc(m.flows, func(key Key, f *flow) bool {
@@ -191,7 +198,7 @@ func (m *Meter) Labelled() map[Key]Count {
 	var others [kinds]Count
 	counts := map[Key]Count{}
 	for key, f := range m.flows {
-		if f.labelled && key.Topic != 0 {
+		if f.labelled {
 			counts[key] = f.count()
 		} else {
 			others[key.Kind] = others[key.Kind].plus(f.count())
@@ -201,6 +208,13 @@ func (m *Meter) Labelled() map[Key]Count {
 		counts[Key{Kind: kind}] = others[kind].plus(m.rest[kind].count())
 	}
 	return counts
+}
+
+// Midnights returns those of each kind, over all topics and groups.
+func (m *Meter) Midnights() [kinds]Midnights {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.midnights
 }
 
 // Began returns when the counting did.

@@ -32,3 +32,30 @@ func TestRatesFollowTheTrafficAndTotalsNeverFall(t *testing.T) {
 		t.Errorf("a day later there are %d flows, and the total is %+v", len(m.flows), total)
 	}
 }
+
+func TestMidnightsKeepTwoDays(t *testing.T) {
+	var m Midnights
+	before := time.Date(2027, 3, 1, 23, 59, 0, 0, time.FixedZone("east", 8*3600))
+	for i, step := range []struct {
+		after time.Duration
+		want  Midnights
+	}{{time.Second, Midnights{}}, {time.Minute, Midnights{0, 2}}, {time.Hour, Midnights{0, 2}}, {24 * time.Hour, Midnights{2, 4}}, {48 * time.Hour, Midnights{5, 5}}} {
+		now := before.Add(step.after)
+		if m.note(before, now, int64(i+1)); m != step.want {
+			t.Errorf("at %s they are %v, want %v", now, m, step.want)
+		}
+		before = now
+	}
+}
+
+func TestFlowsWithNoTopicOrNoMessageEndLikeOthers(t *testing.T) {
+	c := clock.NewFake(time.Unix(0, 0))
+	m := New(c)
+	defer m.Close()
+	m.Add(Key{DeadLettered, 0, "billing"}, 1, 0)
+	m.Add(Key{Out, 1, "billing"}, 0, 0)
+	c.Advance(30 * time.Hour)
+	if rest := m.Labelled()[Key{Kind: DeadLettered}]; len(m.flows) != 0 || rest.Messages != 1 {
+		t.Errorf("a day later there are %d flows, and the count of the rest is %+v", len(m.flows), rest)
+	}
+}

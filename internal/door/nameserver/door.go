@@ -3,12 +3,15 @@
 package nameserver
 
 import (
+	"strconv"
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/transport"
+	"github.com/apogee/apogee/internal/version"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -52,6 +55,8 @@ var handlers = map[wire.Code]handler{
 	wire.DeleteKVConfig: (*session).deleteKV,
 	wire.ListKVConfig:   (*session).listKV,
 
+	wire.GetNamesrvConfig: (*session).settings,
+
 	wire.RegisterBroker:   (*session).register,
 	wire.UnregisterBroker: (*session).unregister,
 	wire.BrokerHeartbeat:  (*session).heartbeat,
@@ -89,6 +94,13 @@ func (s *session) answer(handle handler, request *wire.Command) {
 	if err := handle(s, request); err != nil {
 		s.conn.Refuse(request.Header, err).Send()
 	}
+}
+
+// settings has little to say: a name server takes no setting but where to listen.
+func (s *session) settings(request *wire.Command) error {
+	settings := map[string]string{"listenPort": strconv.Itoa(int(s.conn.Local().Port())), "version": "Apogee/" + version.String()}
+	s.success(request).SendBuffer(&buffer.Buffer{B: wire.MarshalSettings(settings)})
+	return nil
 }
 
 func (s *session) Close() { s.link.Close() }

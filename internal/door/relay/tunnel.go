@@ -214,7 +214,11 @@ func (f *front) converse(r *route, socket net.Conn) {
 		if err != nil {
 			return
 		}
-		f.forward(frame)
+		if frame.IsResponse() || frame.IsOneWay() {
+			f.forward(frame)
+		} else {
+			f.ask(socket, frame)
+		}
 	}
 }
 
@@ -238,7 +242,7 @@ func (f *front) connected(socket net.Conn) []*wire.Command {
 func (f *front) write(ctx context.Context, socket net.Conn, presence []*wire.Command) {
 	var e wire.Encoder
 	add := func(header wire.Header, request *wire.Command) {
-		e.Begin(header, "")
+		e.Begin(header, string(request.Remark))
 		e.Fields(request.Fields)
 		e.EndWithBody(request.Body)
 	}
@@ -251,7 +255,9 @@ func (f *front) write(ctx context.Context, socket net.Conn, presence []*wire.Com
 		for ; n < len(f.unsent) && len(e.B) < writeBytes; n++ {
 			p := f.unsent[n]
 			header := p.Header
-			header.Opaque, header.Flag = int32(p.number), header.Flag|wire.FlagAcknowledge
+			if !header.IsResponse() {
+				header.Opaque, header.Flag = int32(p.number), header.Flag|wire.FlagAcknowledge
+			}
 			add(header, p.Command)
 			p.attempts, f.unsent[n] = p.attempts+1, nil
 		}
@@ -268,6 +274,25 @@ func (f *front) write(ctx context.Context, socket net.Conn, presence []*wire.Com
 		}
 		e.B = e.B[:0]
 	}
+}
+
+// ask puts the leader's question to the client, and sends the answer back if the tunnel is still open.
+// It takes f.mu itself.
+func (f *front) ask(socket net.Conn, frame *wire.Command) {
+	opaque := frame.Opaque
+	question, forget := f.conn.Ask(frame.Code, func(answer *wire.Command) {
+		answer = answer.Clone()
+		answer.Opaque = opaque
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.socket == socket {
+			f.unsent = append(f.unsent, &passed{Command: answer})
+			signal(f.wake)
+		}
+	})
+	time.AfterFunc(wire.ClientPatience, forget)
+	question.Fields(frame.Fields)
+	question.Offer(frame.Body)
 }
 
 // forward gives the client a frame from the leader. It takes f.mu itself.

@@ -65,6 +65,8 @@ type Door struct {
 	Slave func(preferred int64) int64
 	// Published waits a moment for name servers to have the latest changes to topics.
 	Published func()
+	// Settings returns what anyone may know of the broker's, under RocketMQ's names.
+	Settings func() map[string]string
 
 	heldPullBytes atomic.Int64
 }
@@ -110,6 +112,7 @@ var handlers = map[wire.Code]handler{
 	wire.SearchOffsetByTime:   background((*session).searchTime),
 	wire.ViewMessageByID:      background((*session).viewMessage),
 	wire.QueryMessage:         background((*session).queryKey),
+	wire.GetQueueEntries:      background((*session).queueEntries),
 
 	wire.UpdateTopic:          background((*session).updateTopic),
 	wire.UpdateTopicList:      background((*session).updateTopics),
@@ -132,6 +135,17 @@ var handlers = map[wire.Code]handler{
 	wire.GetConsumeStats:    background((*session).groupProgress),
 	wire.GetConsumerConns:   (*session).consumerConnections,
 	wire.GetProducerConns:   (*session).producerConnections,
+	wire.GetAllProducers:    background((*session).allProducers),
+	wire.GetAllConsumeStats: background((*session).allProgress),
+	wire.GetTimeSpans:       background((*session).timeSpans),
+	wire.CloneOffsets:       leading(background((*session).cloneOffsets)),
+
+	wire.GetRuntimeInfo:   background((*session).runtimeInfo),
+	wire.GetTraffic:       background((*session).traffic),
+	wire.GetBrokerConfig:  (*session).settings,
+	wire.GetRunningInfo:   asking((*session).runningInfo),
+	wire.ConsumeDirectly:  asking((*session).consumeDirectly),
+	wire.GetClientOffsets: asking((*session).clientOffsets),
 }
 
 // maxBackground bounds the answers that one connection has in the making, each of which may be
@@ -168,7 +182,7 @@ type Session interface {
 	transport.Session
 	// ServeAside is Serve for a caller other than the connection's reader.
 	ServeAside(request *wire.Command)
-	// Steered reports whether a request is a pull that a follower should answer itself.
+	// Steered reports whether a request is one that a follower should answer itself.
 	Steered(request *wire.Command) bool
 	// Finish answers the pulls that are waiting, and returns once no request is under way but
 	// those that wait for the log. None may follow.

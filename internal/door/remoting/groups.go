@@ -2,7 +2,6 @@ package remoting
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/refusal"
@@ -64,17 +63,4 @@ func (s *session) topicsOfGroup(request *wire.Command) error {
 	params := request.Params()
 	topics := s.Admin.TopicsOfGroup(params.String("group"))
 	return s.answer(request, wire.TopicList{Topics: topics}, params.Err)
-}
-
-func (s *session) groupProgress(request *wire.Command) error {
-	params := request.Params()
-	topics := strings.FieldsFunc(string(request.Field("topic"))+";"+string(request.Field("topicList")), func(r rune) bool { return r == ';' })
-	report, err := s.Admin.GroupProgress(params.String("consumerGroup"), topics)
-	body := wire.ConsumeStats{Queues: map[wire.QueueKey]wire.QueueProgress{}}
-	for _, p := range report {
-		body.Queues[s.queueKey(p.Topic, p.Queue)] = wire.QueueProgress{
-			End: p.End, Committed: p.Committed, Pulled: p.Pulled, LastConsumed: p.LastConsumed,
-		}
-	}
-	return s.answer(request, body, cmp.Or(params.Err, err))
 }

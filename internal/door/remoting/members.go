@@ -22,6 +22,12 @@ func expressionOf(s wire.Subscription) filter.Expression {
 	return filter.Expression{Language: s.Language, Text: s.Expression}
 }
 
+func subscriptionOf(topic string, sub member.Subscription) wire.Subscription {
+	return wire.Subscription{
+		Topic: topic, Expression: sub.Text, Language: cmp.Or(sub.Language, filter.Tag), Version: wire.LooseInt(sub.Version), Tags: sub.Filter.Tags(),
+	}
+}
+
 // heartbeat never offers the short form of heartbeat, so clients always list their subscriptions.
 func (s *session) heartbeat(request *wire.Command) error {
 	var body wire.HeartbeatBody
@@ -120,10 +126,7 @@ func (s *session) consumerConnections(request *wire.Command) error {
 		clients = append(clients, m.Identity)
 		for topic, sub := range m.Subscriptions {
 			if shown, ok := body.Subscriptions[topic]; !ok || int64(shown.Version) < sub.Version {
-				body.Subscriptions[topic] = wire.Subscription{
-					Topic: topic, Expression: sub.Text, Language: cmp.Or(sub.Language, filter.Tag),
-					Version: wire.LooseInt(sub.Version), Tags: sub.Filter.Tags(),
-				}
+				body.Subscriptions[topic] = subscriptionOf(topic, sub)
 			}
 		}
 	}
@@ -140,4 +143,18 @@ func (s *session) producerConnections(request *wire.Command) error {
 		return nil
 	}
 	return s.answer(request, body, params.Err)
+}
+
+func (s *session) allProducers(request *wire.Command) error {
+	body := wire.Producers{Groups: map[string][]wire.Producer{}}
+	for group, producers := range s.Members.AllProducers() {
+		clients, heard := make([]member.Identity, len(producers)), map[string]int64{}
+		for i, p := range producers {
+			clients[i], heard[p.Address.String()] = p.Identity, p.LastHeartbeat.UnixMilli()
+		}
+		for _, c := range connectionsOf(clients) {
+			body.Groups[group] = append(body.Groups[group], wire.Producer{ID: c.ID, Address: c.Address, Language: c.Language, Version: c.Version, Heartbeat: heard[c.Address]})
+		}
+	}
+	return s.answer(request, body, nil)
 }

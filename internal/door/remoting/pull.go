@@ -58,9 +58,11 @@ func (s *session) pull(request *wire.Command) error {
 }
 
 // Steered goes by the pull alone, since clients do not say which broker id they mean. They leave
-// their offset out of a pull that is for a slave.
+// their offset out of a pull that is for a slave. Tools ask each copy for its own figures and settings.
 func (s *session) Steered(request *wire.Command) bool {
-	if s.Slave == nil || request.Code != wire.PullMessage && request.Code != wire.LitePullMessage {
+	if request.Code == wire.GetRuntimeInfo || request.Code == wire.GetBrokerConfig {
+		return true
+	} else if s.Slave == nil || request.Code != wire.PullMessage && request.Code != wire.LitePullMessage {
 		return false
 	}
 	params := request.Params()

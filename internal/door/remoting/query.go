@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/placement"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -77,4 +79,30 @@ func (s *session) queryKey(request *wire.Command) error {
 	reply.Int("indexLastUpdatePhyoffset", newest.LogOffset)
 	reply.SendBuffer(records.body)
 	return nil
+}
+
+// queueEntries also says, given a group that is online, which of the messages its filter wants.
+func (s *session) queueEntries(request *wire.Command) (err error) {
+	params, group := request.Params(), string(request.Field("consumerGroup"))
+	name, queue, from, count := params.String("topic"), params.Int("queueId"), params.Int64("index"), params.Int("count")
+	if params.Err != nil {
+		return params.Err
+	}
+	body := wire.QueueEntries{Entries: []wire.QueueEntry{}}
+	var wants *filter.Filter
+	for _, m := range s.Members.Consumers(group) {
+		if sub, ok := m.Subscriptions[name]; ok && sub.Err == nil {
+			body.Subscription, wants = new(subscriptionOf(name, sub)), sub.Filter
+		}
+	}
+	if group != "" && body.Subscription == nil {
+		body.Note = "no client of that group is online with a subscription to this topic, so eval says nothing"
+	}
+	body.First, body.End, err = s.Admin.Entries(name, queue, from, count, func(m *message.Stored) {
+		body.Entries = append(body.Entries, wire.QueueEntry{
+			LogOffset: m.LogOffset, Size: m.Size(), TagHash: placement.Hash(string(m.Properties.Get(message.Tags))),
+			Wanted: body.Subscription != nil && wants.Matches(m.Properties) && (len(m.Audience) == 0 || string(m.Audience) == group),
+		})
+	})
+	return s.answer(request, body, err)
 }

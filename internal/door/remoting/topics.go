@@ -123,11 +123,12 @@ func (s *session) topicStats(request *wire.Command) error {
 	params := request.Params()
 	name := params.String("topic")
 	stats, err := s.Admin.TopicStats(name)
-	body := wire.TopicStats{Queues: map[wire.QueueKey]wire.QueueStats{}}
+	sent, gone := s.Admin.Sent(name)
+	body := wire.TopicStats{Queues: map[wire.QueueKey]wire.QueueStats{}, Rate: sent.Rate()}
 	for i, q := range stats {
 		body.Queues[s.queueKey(name, i)] = wire.QueueStats(q)
 	}
-	return s.answer(request, body, cmp.Or(params.Err, err))
+	return s.answer(request, body, cmp.Or(params.Err, err, gone))
 }
 
 func (s *session) groupsOfTopic(request *wire.Command) error {

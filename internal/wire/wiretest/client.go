@@ -94,6 +94,15 @@ func (c *Client) Encode(code wire.Code, fields Fields, body any) (frame []byte, 
 	return e.B, c.opaque
 }
 
+// Answer responds to a request of the server's.
+func (c *Client) Answer(request *Reply, code wire.Code, remark, body string) {
+	c.t.Helper()
+	var e wire.Encoder
+	e.Begin(request.Response(code), remark)
+	e.EndWithBody([]byte(body))
+	c.Write(e.B)
+}
+
 // Write sends bytes as they are.
 func (c *Client) Write(b []byte) {
 	c.t.Helper()
