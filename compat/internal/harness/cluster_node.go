@@ -75,6 +75,9 @@ func (n *Node) Broker() string { return n.address(n.BrokerPort()) }
 // GRPC is the address at which it listens for RocketMQ 5's SDKs.
 func (n *Node) GRPC() string { return fmt.Sprintf("%s:%d", n.Host, n.ports.grpc()) }
 
+// HTTP is the address of its console and its API.
+func (n *Node) HTTP() string { return fmt.Sprintf("%s:%d", n.Host, n.ports.http()) }
+
 func (n *Node) address(port int) string {
 	return fmt.Sprintf("%s:%d", cmp.Or(n.Advertise, n.Host), port)
 }
@@ -105,7 +108,7 @@ func (n *Node) Launch(command string, flags ...string) {
 // LaunchExactly is [Node.Launch] with nothing added.
 func (n *Node) LaunchExactly(args ...string) {
 	n.cluster.t.Helper()
-	n.process.args, n.process.http = args, fmt.Sprintf("%s:%d", n.Host, n.ports.http())
+	n.process.args, n.process.http = args, n.HTTP()
 	n.Start()
 }
 

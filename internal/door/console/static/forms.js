@@ -2,7 +2,7 @@
 //
 //   data-call     the method and the path, in which {name} is a field's value
 //   data-json     what the body has besides the fields
-//   data-confirm  a question to ask first; on a checkbox, only if that is ticked
+//   data-confirm  a question to ask first; on a field, only if it changes something that exists
 //   data-taken    what to say, in place of the call, if the path names something that exists
 //   data-then     the page to go to, in which {name} is a field's value or the answer's; or else this one
 //   data-done     what to say there
@@ -48,8 +48,10 @@ export function confirmed(question, button) {
 
 /** @param {HTMLFormElement} form */
 async function submit(form) {
-  const question = form.dataset.confirm ?? find(':checked[data-confirm]', form)?.dataset.confirm;
-  if (question && !await confirmed(question, find('button', form))) return;
+  const risky = form.dataset.taken ? [] : fieldsOf(form).filter(changed);
+  for (const question of new Set([form, ...risky].map(asker => asker.dataset.confirm))) {
+    if (question && !await confirmed(question, find('button', form))) return;
+  }
   const { names, query, body } = read(form);
   /** @param {string} pattern */
   const expand = pattern => pattern.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(names[name]));
@@ -72,12 +74,17 @@ function exists(path) {
 }
 
 /** @param {HTMLFormElement} form */
+function fieldsOf(form) {
+  return /** @type {Field[]} */ ([...form.querySelectorAll('[name]')]);
+}
+
+/** @param {HTMLFormElement} form */
 function read(form) {
   /** @type {Record<string, string>} */
   const names = {};
   const query = new URLSearchParams();
   let body = form.dataset.json && JSON.parse(form.dataset.json);
-  for (const field of /** @type {NodeListOf<Field>} */ (form.querySelectorAll('[name]'))) {
+  for (const field of fieldsOf(form)) {
     const { name, value, dataset } = field;
     if (dataset.in === 'raw') {
       body = value;
@@ -99,7 +106,7 @@ function read(form) {
 /** @param {Field} field */
 function changed(field) {
   if (field instanceof HTMLSelectElement) return !field.selectedOptions[0].defaultSelected;
-  return field instanceof HTMLInputElement && field.checked !== field.defaultChecked || field.value !== field.defaultValue;
+  return field instanceof HTMLInputElement && field.type === 'checkbox' ? field.checked !== field.defaultChecked : field.value !== field.defaultValue;
 }
 
 /** @param {Field} field */

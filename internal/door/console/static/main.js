@@ -3,7 +3,16 @@ import { enableForms } from './forms.js';
 import { find, localTime } from './page.js';
 
 for (const time of document.querySelectorAll('time')) localTime(time);
+find('#zone').textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
 enableForms();
+
+// A time may be typed as pages show it. The server does not know the zone.
+for (const field of /** @type {NodeListOf<HTMLInputElement>} */ (document.querySelectorAll('input[data-time]'))) {
+  field.form?.addEventListener('formdata', ({ formData }) => {
+    const text = field.value.trim(), at = new Date(text.replace(' ', 'T'));
+    if (/^\d{4}-\d\d-\d\d \d\d:[\d:.]+$/.test(text) && at.getTime()) formData.set(field.name, at.toISOString());
+  });
+}
 
 const languageSwitch = find('[data-language]');
 languageSwitch.addEventListener('click', () => {

@@ -38,12 +38,12 @@ export function bytes(n) {
 }
 
 /**
- * Shows a time in the browser's zone.
+ * Shows a time in the browser's zone, and in a story to the millisecond.
  * @param {HTMLTimeElement} time
  */
 export function localTime(time) {
   const at = new Date(time.dateTime);
-  time.textContent = new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
+  time.textContent = new Date(at.getTime() - at.getTimezoneOffset() * 60_000).toISOString().slice(0, time.closest('.timeline') ? 23 : 19).replace('T', ' ');
   time.title = time.dateTime;
   return time;
 }
