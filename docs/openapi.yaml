@@ -211,6 +211,7 @@ components:
       additionalProperties: false
       properties:
         attempt:
+          description: The one under way, or else the next; of a dead letter, the last
           format: int64
           type: integer
         client:
@@ -242,6 +243,13 @@ components:
         attempt:
           format: int64
           type: integer
+        brokers:
+          description: On which it was found
+          items:
+            type: string
+          type:
+            - array
+            - "null"
         cause:
           enum:
             - paused
@@ -272,16 +280,21 @@ components:
           type: string
         message:
           $ref: "#/components/schemas/Message"
-          description: At the committed offset
+          description: The first that the group wants and has not finished
         place:
           $ref: "#/components/schemas/Place"
         since:
+          description: Of a client that pulls, to within the time between its commits
           format: date-time
           type: string
         text:
           description: All of it in a sentence or two, with the cure
           type: string
         topic:
+          type: string
+        until:
+          description: When the lease or the lock lapses
+          format: date-time
           type: string
       required:
         - cause
@@ -727,6 +740,7 @@ components:
           description: One of its keys, or its id
           type: string
         letters:
+          description: An empty list redrives none
           items:
             $ref: "#/components/schemas/Ref"
           maxItems: 10000

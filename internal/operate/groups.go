@@ -76,8 +76,12 @@ func (c *Cluster) ChangeGroup(ctx context.Context, name string, q admin.GroupCha
 	if err = cmp.Or(err, g.whole("nothing was changed")); err == nil {
 		brokers, err = c.Directory.Current(ctx)
 	}
+	named := admin.Named[admin.GroupChange]{Name: name, Change: q}
+	if s := g.Settings; g.Name != "" {
+		named.Elsewhere = admin.GroupChange{Paused: &s.Paused, FIFO: &s.FIFO, MaxAttempts: &s.MaxAttempts, Attributes: s.Attributes}
+	}
 	if err == nil {
-		_, err = change(ctx, c, brokers, admin.ChangeGroup, admin.Named[admin.GroupChange]{Name: name, Change: q})
+		_, err = change(ctx, c, brokers, admin.ChangeGroup, named)
 	}
 	if err != nil {
 		return Group{}, err
@@ -111,14 +115,30 @@ func (c *Cluster) Explain(ctx context.Context, q admin.GroupQuestion) (Explanati
 			at := slices.IndexFunc(e.Findings, func(told admin.Finding) bool {
 				return told.Place == nil && told.Cause == f.Cause && told.Topic == f.Topic
 			})
-			if f.Place != nil || at < 0 {
+			if f.Brokers = []string{a.broker}; f.Place != nil || at < 0 {
 				e.Findings = append(e.Findings, f)
-			} else if admin.Earlier(e.Findings[at].Since, f.Since).Equal(f.Since) && !f.Since.IsZero() {
+				continue
+			}
+			brokers := append(e.Findings[at].Brokers, a.broker)
+			if admin.Earlier(e.Findings[at].Since, f.Since).Equal(f.Since) && !f.Since.IsZero() {
 				e.Findings[at] = f
 			}
+			e.Findings[at].Brokers = brokers
+		}
+	}
+	for i, f := range e.Findings {
+		if some := strings.Join(f.Brokers, ", "); f.Cause == admin.Paused && len(f.Brokers) < len(answers) {
+			e.Findings[i].Text = strings.Replace(f.Text, "paused.", "paused on "+some+" alone.", 1)
+		} else if f.Cause == admin.NoMember && len(f.Brokers) < len(answers) && c.hasMembers(ctx, q) {
+			e.Findings[i].Text = "The group has members, but none is connected to " + some + ", where messages are waiting. Check that they can reach it, and subscribe to its topics."
 		}
 	}
 	return e, err
+}
+
+func (c *Cluster) hasMembers(ctx context.Context, q admin.GroupQuestion) bool {
+	g, _ := c.Group(ctx, q) // then none is known of
+	return g.Members > 0
 }
 
 // A Reset moves a group in a topic.

@@ -6,19 +6,24 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"maps"
+	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/admin"
+	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 )
 
 // A cursor is where each broker group's next page begins. As text it is the base64 of, for each:
-// its name, a zero, and as varints how many numbers it has and those.
+// its name, a zero, and as varints how many numbers it has and those. A group with no
+// numbers has yet to answer, and one that is not there had no such topic.
 type cursor map[string][]int64
 
 func (c cursor) String() string {
@@ -38,9 +43,11 @@ func parseCursor(text string) (cursor, error) {
 	for err == nil && in.Len() > 0 {
 		var count, n int64
 		broker, _ := in.ReadString(0) // without one, the count is missing
+		broker = strings.TrimSuffix(broker, "\x00")
+		c[broker] = nil
 		for count, err = binary.ReadVarint(in); err == nil && count > 0; count-- {
 			n, err = binary.ReadVarint(in)
-			c[strings.TrimSuffix(broker, "\x00")] = append(c[strings.TrimSuffix(broker, "\x00")], max(n, 0))
+			c[broker] = append(c[broker], max(n, 0))
 		}
 	}
 	if err != nil {
@@ -72,7 +79,8 @@ func (c *Cluster) Browse(ctx context.Context, q admin.Query, from string) (page 
 	parts := max(cmp.Or(len(at), len(brokers)), 1)
 	answers, reach, err := gatherFrom(ctx, c, brokers, admin.Browse, func(broker string) admin.Query {
 		own := q
-		if own.Cursor, own.Limit = at[broker], (q.Limit+parts-1)/parts; from != "" { // a group that has gained the topic since
+		own.Cursor, own.Limit = at[broker], (q.Limit+parts-1)/parts
+		if _, known := at[broker]; from != "" && !known { // it has gained the topic since
 			own.Start = admin.Oldest
 		}
 		return own
@@ -80,6 +88,14 @@ func (c *Cluster) Browse(ctx context.Context, q admin.Query, from string) (page 
 	page = Messages{Messages: []admin.Message{}, Reach: reach}
 	for _, a := range answers {
 		page.Messages, page.More, at[a.broker] = append(page.Messages, a.value.Messages...), page.More || a.value.More, a.value.Cursor
+	}
+	for _, absent := range reach.Unreachable {
+		if from == "" {
+			at[absent.Broker] = nil
+		}
+	}
+	if delete(at, ""); len(at) == 0 { // an empty cursor would ask for a first page again
+		at[""] = nil
 	}
 	slices.SortStableFunc(page.Messages, func(a, b admin.Message) int {
 		if q.Source == admin.Timers {
@@ -140,19 +156,40 @@ func (c *Cluster) Trace(ctx context.Context, clue admin.Clue) (Stories, error) {
 	if len(found.Stories) > 0 || len(clue.Key) != 32 && len(clue.Key) != 56 {
 		return found, err
 	}
-	// An offset id ends in a log offset. Its address may be any copy's, so every group is asked.
+	// An offset id ends in a log offset. Its address may be any copy's, or no longer, so every group is asked.
 	logOffset, bad := strconv.ParseInt(clue.Key[len(clue.Key)-16:], 16, 64)
 	if bad != nil {
 		return found, err
 	}
 	messages, _, _ := gather(ctx, c, admin.GetMessage, logOffset) // if none has it, it was not one
+	if len(messages) == 0 {
+		return found, err
+	}
+	issuer := c.issuerOf(ctx, clue.Key)
 	for _, m := range messages {
-		if clue.Topic == "" || clue.Topic == m.value.Topic {
+		if cmp.Or(clue.Topic, m.value.Topic) == m.value.Topic && cmp.Or(issuer, m.broker) == m.broker {
 			more, _ := c.trace(ctx, admin.Clue{Topic: cmp.Or(m.value.OriginTopic, m.value.Topic), Key: m.value.ID})
 			found.Stories, err = append(found.Stories, more.Stories...), nil
 		}
 	}
 	return found, err
+}
+
+// issuerOf returns the broker group that has a copy at an offset id's address, or "".
+func (c *Cluster) issuerOf(ctx context.Context, offsetID string) string {
+	id, err := hex.DecodeString(offsetID[:len(offsetID)-16])
+	if err != nil {
+		return ""
+	}
+	ip, _ := netip.AddrFromSlice(id[:len(id)-4])
+	address := net.JoinHostPort(ip.Unmap().String(), strconv.Itoa(int(binary.BigEndian.Uint32(id[len(id)-4:]))))
+	groups, _ := c.Nodes(ctx) // without them, it may be any
+	for _, g := range groups {
+		if slices.ContainsFunc(g.Copies, func(s cluster.CopyStatus) bool { return s.Address == address }) {
+			return g.Name
+		}
+	}
+	return ""
 }
 
 func (c *Cluster) trace(ctx context.Context, clue admin.Clue) (Stories, error) {
@@ -161,16 +198,52 @@ func (c *Cluster) trace(ctx context.Context, clue admin.Clue) (Stories, error) {
 	for _, a := range answers {
 		found.Stories = append(found.Stories, a.value...)
 	}
+	// A redriven copy that is not with its original belongs to that one's story.
+	all := slices.Clone(found.Stories)
+	found.Stories = slices.DeleteFunc(found.Stories, func(s admin.Story) bool {
+		return s.Message.OnlyFor != "" && slices.ContainsFunc(all, func(other admin.Story) bool {
+			return other.Message.OnlyFor == "" && other.Message.ID == s.Message.ID && other.Message.Topic == s.Message.Topic
+		})
+	})
 	slices.SortStableFunc(found.Stories, func(a, b admin.Story) int { return b.Message.StoredAt.Compare(a.Message.StoredAt) })
 	found.Stories = found.Stories[:min(len(found.Stories), admin.MaxStories)]
+	if err == nil && len(found.Stories) > 0 {
+		err = c.followUp(ctx, &found)
+	}
 	return found, err
+}
+
+// followUp adds what other broker groups have of each message. A client that sends a failed
+// message to its retry topic itself, as ordered consumers do, sends it to any.
+func (c *Cluster) followUp(ctx context.Context, found *Stories) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	brokers, err := c.Directory.Current(ctx)
+	if err != nil || len(brokers) == 1 {
+		return err
+	}
+	brokers = slices.DeleteFunc(slices.Clone(brokers), func(name string) bool {
+		return slices.ContainsFunc(found.Unreachable, func(a Absence) bool { return a.Broker == name })
+	})
+	var leads []admin.Lead
+	for _, s := range found.Stories {
+		leads = append(leads, s.Lead())
+	}
+	answers, reach, err := gatherFrom(ctx, c, brokers, admin.FollowUp, func(string) []admin.Lead { return leads })
+	found.Unreachable = append(found.Unreachable, reach.Unreachable...)
+	for _, a := range answers {
+		for i := range min(len(a.value), len(leads)) {
+			found.Stories[i].Add(a.value[i])
+		}
+	}
+	return err
 }
 
 // A Redrive gives a group some of its dead letters again: those that are named, or else all that
 // meet the criteria and are there when it begins.
 type Redrive struct {
 	admin.Criteria
-	Letters []admin.Ref `json:"letters,omitempty" maxItems:"10000"`
+	Letters []admin.Ref `json:"letters,omitzero" maxItems:"10000" doc:"An empty list redrives none"`
 	Rate    int         `json:"rate,omitempty" minimum:"0" maximum:"100000" doc:"Messages a second; 100 if left out"`
 	Limit   int         `json:"limit,omitempty" minimum:"0" doc:"Stop after so many"`
 	Again   bool        `json:"again,omitempty" doc:"Also those that have been redriven before"`
@@ -192,6 +265,8 @@ func (c *Cluster) Redrive(ctx context.Context, group string, r Redrive, tell fun
 			select {
 			case <-time.After(time.Until(next)):
 			case <-ctx.Done():
+			}
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 			began := time.Now()
@@ -210,13 +285,13 @@ func (c *Cluster) Redrive(ctx context.Context, group string, r Redrive, tell fun
 		}
 		return nil
 	}
-	if len(r.Letters) > 0 {
+	if r.Letters != nil {
 		return redrive(r.Letters)
 	}
 	// A letter that fails again becomes a new one, which must not be redriven in turn.
 	last, err := c.DeadLetters(ctx, group, admin.Query{Start: admin.End}, "")
 	ends, _ := parseCursor(last.Cursor) // it has just been made
-	page := Messages{More: len(ends) > 0, Reach: last.Reach}
+	page := Messages{More: true, Reach: last.Reach}
 	for err == nil && page.More && left > 0 && page.whole("") == nil {
 		page, err = c.DeadLetters(ctx, group, admin.Query{Criteria: r.Criteria, Start: admin.Oldest, Limit: admin.MaxRows}, page.Cursor)
 		var letters []admin.Ref

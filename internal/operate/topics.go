@@ -3,6 +3,7 @@ package operate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/apogee/apogee/internal/broker/admin"
@@ -70,7 +71,11 @@ func (c *Cluster) Topic(ctx context.Context, name string) (t Topic, err error) {
 func (c *Cluster) ChangeTopic(ctx context.Context, name string, q admin.TopicChange, brokers []string, mustExist bool) (Topic, error) {
 	t, err := c.Topic(ctx, name)
 	if missing := refusal.KindOf(err) == refusal.NoTopic; len(brokers) > 0 && (!missing || !mustExist) {
+		brokers = slices.Compact(slices.Sorted(slices.Values(brokers)))
 		err = c.known(ctx, brokers...)
+		if at := slices.IndexFunc(brokers, func(name string) bool { return !slices.Contains(t.Brokers, name) }); err == nil && mustExist && at >= 0 {
+			err = cmp.Or(t.whole("nothing was changed"), refusal.NoTopic.Errorf("%s has no topic %.127q; create it there first", brokers[at], name))
+		}
 	} else if missing && !mustExist {
 		brokers, err = c.Directory.Current(ctx)
 	} else if err == nil {
@@ -79,10 +84,19 @@ func (c *Cluster) ChangeTopic(ctx context.Context, name string, q admin.TopicCha
 	if err == nil && len(brokers) == 0 {
 		err = refusal.Unavailable.Errorf("no broker is registered; start one")
 	}
-	if err == nil {
-		_, err = change(ctx, c, brokers, admin.ChangeTopic, admin.Named[admin.TopicChange]{Name: name, Change: q})
+	named := admin.Named[admin.TopicChange]{Name: name, Change: q}
+	if len(t.Settings) > 0 {
+		named.Elsewhere = admin.TopicChange{Ordered: &t.Settings[0].Ordered, Attributes: t.Settings[0].Attributes}
+	}
+	if err == nil && len(brokers) > 1 { // so that what one refuses is taken by none
+		_, reach, refused := gatherFrom(ctx, c, brokers, admin.CheckTopic, func(string) admin.Named[admin.TopicChange] { return named })
+		err = cmp.Or(refused, reach.whole("nothing was changed"))
 	}
 	if err != nil {
+		return Topic{}, err
+	} else if took, err := change(ctx, c, brokers, admin.ChangeTopic, named); err != nil && len(took) > 0 && len(t.Brokers) == 0 {
+		return Topic{}, fmt.Errorf("%w. The topic exists now, so name the broker groups that lack it", err)
+	} else if err != nil {
 		return Topic{}, err
 	}
 	return c.Topic(ctx, name)

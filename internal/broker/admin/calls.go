@@ -18,6 +18,7 @@ var (
 	GetSummary  = define("summary", (*Service).summary)
 	ListTopics  = define("topics", (*Service).listTopics)
 	GetTopic    = define("topic", (*Service).topic)
+	CheckTopic  = define("checkTopic", (*Service).checkTopic)
 	ChangeTopic = define("changeTopic", (*Service).changeTopic)
 	RemoveTopic = define("removeTopic", func(s *Service, name string) (bool, error) {
 		defer s.Published()
@@ -32,6 +33,7 @@ var (
 	Browse       = define("browse", (*Service).browse)
 	GetMessage   = define("message", (*Service).message)
 	Trace        = define("trace", (*Service).trace)
+	FollowUp     = define("followUp", (*Service).followUp)
 	Redrive      = define("redrive", (*Service).redrive)
 	CancelTimer  = define("cancelTimer", (*Service).cancelTimer)
 	Settle       = define("settle", (*Service).settle)

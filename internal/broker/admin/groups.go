@@ -129,17 +129,23 @@ type Place struct {
 	Client    string    `json:"client,omitempty" doc:"That reads the queue"`
 }
 
-// placesOf returns a group's lags and places, those in the topics that lag most first.
-func (s *Service) placesOf(name, onlyTopic string) (lags []offset.Lag, places []Place, err error) {
+// lagsOf returns a group's lags as of now, the greatest first.
+func (s *Service) lagsOf(name string) ([]offset.Lag, error) {
 	if s.Groups.Find(name) == nil && len(s.Members.Consumers(name)) == 0 && len(s.Offsets.TopicsOf(name)) == 0 {
-		return nil, nil, refusal.NoGroup.Errorf("there is no group %.200q; one is created when it first consumes", name)
+		return nil, refusal.NoGroup.Errorf("there is no group %.200q; one is created when it first consumes", name)
 	} else if err := s.Offsets.Sync(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	lags, err = s.Offsets.Lags(name)
+	lags, err := s.Offsets.Lags(name)
 	slices.SortFunc(lags, func(a, b offset.Lag) int {
 		return cmp.Or(cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.Topic.Name, b.Topic.Name))
 	})
+	return lags, err
+}
+
+// placesOf returns a group's lags and places, those in the topics that lag most first.
+func (s *Service) placesOf(name, onlyTopic string) (lags []offset.Lag, places []Place, err error) {
+	lags, err = s.lagsOf(name)
 	for _, lag := range lags {
 		for queue := 0; queue < lag.Topic.ReadQueues && len(places) < MaxRows && err == nil && cmp.Or(onlyTopic, lag.Topic.Name) == lag.Topic.Name; queue++ {
 			var p Place
@@ -155,12 +161,9 @@ func (s *Service) place(name string, t *topic.Topic, queue int) (p Place, err er
 	if p.Committed, p.End, err = s.head(name, t.Queue(queue)); err != nil {
 		return p, err
 	}
-	activity := s.Offsets.Activity(name, t, queue)
-	if p.Client, p.Taken = s.Locks.Owner(name, t.Queue(queue)), max(p.Committed, s.Pops.Frontier(name, t.Queue(queue))); s.Members.Online(activity.Client) {
-		p.Taken = min(max(p.Taken, activity.Pulled), p.End)
-		if m := s.Members.Find(activity.Client, name); m != nil {
-			p.Client = cmp.Or(p.Client, m.ID)
-		}
+	p.Client, p.Taken = s.Locks.Owner(name, t.Queue(queue)), max(p.Committed, s.Pops.Frontier(name, t.Queue(queue)))
+	if r := s.readerOf(name, t, queue); r.present {
+		p.Client, p.Taken = cmp.Or(p.Client, r.id()), min(max(p.Taken, r.Pulled), p.End)
 	}
 	stored, err := s.Store.TimeAt(t.Queue(queue), p.Committed)
 	p.Lag, p.Oldest = p.End-p.Committed, timeOf(stored)
@@ -196,14 +199,18 @@ type GroupChange struct {
 }
 
 func (s *Service) changeGroup(q Named[GroupChange]) (struct{}, error) {
-	config, c := *s.Groups.Settings(q.Name), q.Change
-	config.Name, config.Attributes = q.Name, maps.Clone(changesOf(c.Attributes))
-	if set(&config.Orderly, c.FIFO); c.Paused != nil {
-		config.Consume = !*c.Paused
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	config, attributes := *s.Groups.Settings(q.Name), map[string]string{}
+	for _, c := range q.changes(s.Groups.Find(q.Name) == nil) {
+		if set(&config.Orderly, c.FIFO); c.Paused != nil {
+			config.Consume = !*c.Paused
+		}
+		if maps.Copy(attributes, c.Attributes); c.MaxAttempts != nil {
+			config.RetryMaxTimes = *c.MaxAttempts - 1
+		}
 	}
-	if c.MaxAttempts != nil {
-		config.RetryMaxTimes = *c.MaxAttempts - 1
-	}
+	config.Name, config.Attributes = q.Name, changesOf(attributes)
 	return struct{}{}, s.Groups.Put(config)
 }
 

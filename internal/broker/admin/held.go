@@ -3,6 +3,7 @@ package admin
 import (
 	"encoding/binary"
 	"errors"
+	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -104,8 +105,23 @@ func (s *Service) redrive(q Letters) (results []Redriven, err error) {
 	return results, errors.Join(err, s.Store.Sync())
 }
 
+// consumeStart comes with what an ordered Java consumer gives up on. That client takes a message
+// on which it is old for one whose handler has hung.
+const consumeStart = "CONSUME_START_TIME"
+
+// originOf returns the topic that a message of one of a group's own topics came from. An ordered
+// Java consumer leaves out the namespace, which is the group's.
+func (s *Service) originOf(own *topic.Topic, m *message.Stored) string {
+	name := string(m.Properties.Get(message.RetryTopic))
+	group := strings.TrimPrefix(strings.TrimPrefix(own.Name, message.RetryPrefix), message.DeadLetterPrefix)
+	if namespace, _, found := strings.Cut(group, "%"); found && s.Topics.Find(namespace+"%"+name) != nil {
+		return namespace + "%" + name
+	}
+	return name
+}
+
 func (s *Service) redriveOne(q Letters, letters *topic.Topic, m *message.Stored, r *Redriven) error {
-	r.ID, r.Topic = string(m.Properties.Get(message.UniqueID)), string(m.Properties.Get(message.RetryTopic))
+	r.ID, r.Topic = string(m.Properties.Get(message.UniqueID)), s.originOf(letters, m)
 	t := s.Topics.Find(r.Topic)
 	switch {
 	case letters.Name != message.DeadLetterPrefix+q.Group || m.Queue.IsHeld():
@@ -113,7 +129,7 @@ func (s *Service) redriveOne(q Letters, letters *topic.Topic, m *message.Stored,
 	case r.Topic == "":
 		return refusal.Invalid.Errorf("it does not say which topic it came from; send it again yourself")
 	case t == nil || t.ID == 0 || t.ReadQueues == 0:
-		return refusal.NoTopic.Errorf("its topic %.127q has no queue on %s; create it there", r.Topic, s.BrokerName)
+		return refusal.NoTopic.Errorf("its topic %.127q has no queue on %s, which keeps the letter; send it again yourself", r.Topic, s.BrokerName)
 	}
 	tx, err := s.Store.BeginWhenRoom()
 	if err != nil {
@@ -135,7 +151,7 @@ func (s *Service) redriveOne(q Letters, letters *topic.Topic, m *message.Stored,
 			queue = placement.OfKey(string(key), queues)
 		}
 		m.Queue, m.Audience, m.Hops, m.ReconsumeTimes, m.Due = t.Queue(queue), []byte(q.Group), 0, 0, 0
-		m.Properties = m.Properties.Without(message.Reconsumed).Without(message.MaxReconsume)
+		m.Properties = m.Properties.Without(message.Reconsumed).Without(message.MaxReconsume).Without(consumeStart)
 		s.Timers.Release(tx, t, m)
 		tx.Put(store.Redriven, key, binary.LittleEndian.AppendUint64(nil, uint64(tx.Now())))
 	}

@@ -20,6 +20,8 @@ const (
 	maxExamined, maxExaminedBytes = 20_000, 32 << 20
 	// With its bodies cut short, a page can still be large for its properties.
 	maxPageBytes = 2 << 20
+	// A queue is read backwards in runs of this many, each of which is read whole.
+	maxStepBack = 32
 )
 
 // A Ref names a stored message for as long as it is kept.
@@ -78,7 +80,7 @@ func (s *Service) describe(t *topic.Topic, m *message.Stored, bodyBytes int) Mes
 		d.Offset = -1
 	}
 	if topic.IsGroupsOwn(t.Name) {
-		d.OriginTopic = text(message.RetryTopic)
+		d.OriginTopic = s.originOf(t, m)
 	}
 	for name, value := range m.Properties.All() {
 		if name := string(name); !message.Reserved(name) && name != message.MessageGroup {
@@ -210,7 +212,7 @@ func (b *search) full() bool {
 	return len(b.Page.Messages) >= b.Limit || b.examined >= maxExamined || b.read >= maxExaminedBytes || b.taken >= maxPageBytes
 }
 
-func (b *search) examine(t *topic.Topic, m *message.Stored) {
+func (b *search) matches(t *topic.Topic, m *message.Stored) bool {
 	b.examined, b.read = b.examined+1, b.read+m.Size()
 	stored, labels := timeOf(m.StoreTime), m.Properties.Labels()
 	keyed := b.Key == "" || string(labels.UniqueID) == b.Key
@@ -218,14 +220,19 @@ func (b *search) examine(t *topic.Topic, m *message.Stored) {
 		keyed = keyed || string(key) == b.Key
 	}
 	if !keyed || len(m.Audience) > 0 || stored.Before(b.Since) || !b.Until.IsZero() && stored.After(b.Until) || !b.tags.Matches(m.Properties) || !b.sql.Matches(m.Properties) ||
-		b.Origin != "" && string(m.Properties.Get(message.RetryTopic)) != b.Origin {
-		return
+		b.Origin != "" && b.originOf(t, m) != b.Origin {
+		return false
+	} else if b.Containing == "" {
+		return true
 	}
-	if b.Containing != "" {
-		body := plain(m)
-		if b.read += len(body) - len(m.Body); !bytes.Contains(body, []byte(b.Containing)) {
-			return
-		}
+	body := plain(m)
+	b.read += len(body) - len(m.Body)
+	return bytes.Contains(body, []byte(b.Containing))
+}
+
+func (b *search) examine(t *topic.Topic, m *message.Stored) {
+	if !b.matches(t, m) {
+		return
 	}
 	d := b.describe(t, m, previewBytes)
 	b.Page.Messages, b.topics = append(b.Page.Messages, d), append(b.topics, t)
@@ -255,8 +262,12 @@ func (b *search) queued(t *topic.Topic) (err error) {
 	}
 	quota := (b.Limit + waiting - 1) / max(waiting, 1)
 	for queue := 0; b.Cursor == nil && b.Start != Oldest && queue < len(cursor); queue++ {
-		if cursor[queue] = max(cursor[queue], ends[queue]-int64(quota)); b.Start == End {
+		if b.Start == End {
 			cursor[queue] = ends[queue]
+		} else if b.Criteria == (Criteria{Since: b.Since, Until: b.Until}) { // all of them match
+			cursor[queue] = max(cursor[queue], ends[queue]-int64(quota))
+		} else if cursor[queue], err = b.startOfLast(t, queue, cursor[queue], ends[queue], quota, waiting); err != nil {
+			return err
 		}
 	}
 	b.Limit = max(b.Limit, min(quota*waiting, MaxRows))
@@ -274,6 +285,29 @@ func (b *search) queued(t *topic.Topic) (err error) {
 	}
 	b.Page.Cursor = cursor
 	return nil
+}
+
+// startOfLast returns where a queue's last so many matches begin, of those that it finds with its
+// share of what a page may examine.
+func (b *search) startOfLast(t *topic.Topic, queue int, first, end int64, wanted, shares int) (start int64, err error) {
+	back := search{Service: b.Service, Query: b.Query, tags: b.tags, sql: b.sql}
+	spent := func() bool { return back.examined >= maxExamined/shares || back.read >= maxExaminedBytes/shares }
+	start = end
+	for end > first && wanted > 0 && !spent() && err == nil {
+		var found []int64
+		from := max(end-maxStepBack, first)
+		_, err = b.Store.Read(store.Range{Queue: t.Queue(queue), From: from, Until: end}, func(m *message.Stored) bool {
+			if back.matches(t, m) {
+				found = append(found, m.QueueOffset)
+			}
+			return true
+		})
+		if found = found[max(len(found)-wanted, 0):]; len(found) > 0 {
+			start = found[0]
+		}
+		end, wanted = from, wanted-len(found)
+	}
+	return start, err
 }
 
 // held goes through timers by their due time, or transactions by their age.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -160,6 +161,15 @@ type TopicChange struct {
 type Named[Change any] struct {
 	Name   string `json:"name"`
 	Change Change `json:"change"`
+	// Elsewhere is how other broker groups have it. One that lacks it begins from that.
+	Elsewhere Change `json:"elsewhere"`
+}
+
+func (q Named[Change]) changes(isNew bool) []Change {
+	if isNew {
+		return []Change{q.Elsewhere, q.Change}
+	}
+	return []Change{q.Change}
 }
 
 func set[T any](field *T, value *T) {
@@ -180,29 +190,52 @@ func changesOf(attributes map[string]string) attribute.Changes {
 	return changes
 }
 
-func (s *Service) changeTopic(q Named[TopicChange]) (struct{}, error) {
-	config, c := topic.Plain(message.DefaultQueues), q.Change
+// planTopic returns the settings that a change leads to, unless that would strand messages.
+func (s *Service) planTopic(q Named[TopicChange]) (topic.Config, attribute.Changes, error) {
+	config, attributes := topic.Plain(message.DefaultQueues), map[string]string{}
 	t := s.Topics.Find(q.Name)
 	if t != nil {
 		config = t.Config
 	}
-	set(&config.ReadQueues, c.Queues)
-	set(&config.WriteQueues, c.Queues)
-	set(&config.Order, c.Ordered)
-	for bit, allowed := range map[message.Perm]*bool{message.PermRead: c.Readable, message.PermWrite: c.Writable} {
-		if allowed != nil && *allowed {
-			config.Perm |= bit
-		} else if allowed != nil {
-			config.Perm &^= bit
+	for _, c := range q.changes(t == nil) {
+		set(&config.ReadQueues, c.Queues)
+		set(&config.WriteQueues, c.Queues)
+		set(&config.Order, c.Ordered)
+		maps.Copy(attributes, c.Attributes)
+		for bit, allowed := range map[message.Perm]*bool{message.PermRead: c.Readable, message.PermWrite: c.Writable} {
+			if allowed != nil && *allowed {
+				config.Perm |= bit
+			} else if allowed != nil {
+				config.Perm &^= bit
+			}
 		}
 	}
-	for queue := config.ReadQueues; t != nil && queue < t.ReadQueues && !c.Force; queue++ {
+	for queue := config.ReadQueues; t != nil && queue < t.ReadQueues && !q.Change.Force; queue++ {
 		if first, end := s.Store.Bounds(t.Queue(queue)); first < end {
-			return struct{}{}, refusal.Invalid.Errorf("queue %d of %s on %s still has messages, which nobody could read any more; force the change if that is meant", queue, t.Name, s.BrokerName)
+			return config, nil, refusal.Invalid.Errorf("queue %d of %s on %s still has messages, which nobody could read any more; force the change if that is meant", queue, t.Name, s.BrokerName)
 		}
 	}
+	return config, changesOf(attributes), nil
+}
+
+// checkTopic gives the refusals that one broker group may have and another not.
+func (s *Service) checkTopic(q Named[TopicChange]) (struct{}, error) {
+	config, _, err := s.planTopic(q)
+	if err == nil && !q.Change.Force {
+		err = s.Growth.CheckSpan(s.BrokerName, q.Name, config.WriteQueues)
+	}
+	return struct{}{}, err
+}
+
+func (s *Service) changeTopic(q Named[TopicChange]) (struct{}, error) {
 	defer s.Published()
-	return struct{}{}, s.PutTopic(q.Name, config, changesOf(c.Attributes), c.Force)
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	config, changes, err := s.planTopic(q)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, s.PutTopic(q.Name, config, changes, q.Change.Force)
 }
 
 // PutTopic creates a topic or replaces its settings. Unless forced, it refuses to reorder keys.

@@ -237,10 +237,16 @@ func (s *Service) Held(group string) bool {
 
 // Owner returns the id of the client that holds a queue for a group, or "".
 func (s *Service) Owner(group string, q message.QueueID) string {
+	owner, _ := s.Holder(group, q)
+	return owner
+}
+
+// Holder is Owner, with when the lock lapses unless it is renewed.
+func (s *Service) Holder(group string, q message.QueueID) (owner string, expires time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if l := s.locks[group][q]; l != nil {
-		return l.owner
+		return l.owner, l.expires
 	}
-	return ""
+	return "", time.Time{}
 }

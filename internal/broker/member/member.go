@@ -4,6 +4,7 @@ package member
 
 import (
 	"net/netip"
+	"time"
 
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/message"
@@ -76,4 +77,5 @@ type Member struct {
 	Client Client
 	Identity
 	Consumer
+	Since time.Time // when it joined, or last changed what it wants
 }

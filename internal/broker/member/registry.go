@@ -53,6 +53,8 @@ type Registry struct {
 	noted       map[string]bool // groups in the table Conflicts
 	awaited     map[string]bool // those that were there at the start
 	started     time.Time
+	restarted   bool                 // there were groups at the start
+	changed     map[string]time.Time // when each group last gained, lost or changed a member
 	closed      bool
 	deleted     map[string]time.Time // topics lately deleted
 }
@@ -69,7 +71,7 @@ type presence struct {
 func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, filters *filter.Compiler, maxBytes int64, c clock.Clock, log *slog.Logger) (*Registry, error) {
 	r := &Registry{
 		store: s, topics: topics, groups: groups, filters: filters, clock: c, log: log, mixed: map[string]bool{}, noted: map[string]bool{},
-		clients: map[Client]*presence{}, deleted: map[string]time.Time{}, maxBytes: maxBytes,
+		clients: map[Client]*presence{}, deleted: map[string]time.Time{}, changed: map[string]time.Time{}, maxBytes: maxBytes,
 	}
 	if err := s.Observe(store.Conflicts, r.observeConflict); err != nil {
 		return nil, err
@@ -83,7 +85,7 @@ func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, filter
 func (r *Registry) Start() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.awaited, r.started = maps.Clone(r.noted), r.clock.Now()
+	r.awaited, r.started, r.restarted = maps.Clone(r.noted), r.clock.Now(), r.groups.Count() > 0
 	return nil
 }
 
@@ -127,7 +129,7 @@ func (r *Registry) Heartbeat(client Client, h Heartbeat) (provide func() error, 
 			s.Filter, s.Err = r.filters.Compile(s.Expression)
 			c.Subscriptions[name] = s
 		}
-		members[c.Group] = &Member{client, h.Identity, c}
+		members[c.Group] = &Member{client, h.Identity, c, r.clock.Now()}
 	}
 
 	r.mu.Lock()
@@ -185,9 +187,12 @@ func (r *Registry) replace(p *presence, name string, m *Member) {
 		}
 	}
 	if old == m || old != nil && m != nil && old.ID == m.ID && old.WantsTheSame(m) {
+		if m != nil {
+			m.Since = old.Since // nobody has seen it yet
+		}
 		return
 	}
-	if old == nil && len(m.Subscriptions) > 0 {
+	if r.changed[name] = r.clock.Now(); old == nil && len(m.Subscriptions) > 0 {
 		r.welcome(m)
 	}
 	r.compareMembers(name)
@@ -251,6 +256,21 @@ func (r *Registry) sweep() {
 		}
 	}
 	maps.DeleteFunc(r.deleted, func(_ string, at time.Time) bool { return now.Sub(at) > staysDeleted })
+	maps.DeleteFunc(r.changed, func(name string, _ time.Time) bool { return r.groups.Find(name) == nil })
+}
+
+// Changed returns when a group last gained, lost or changed a member, if it has since the start.
+func (r *Registry) Changed(group string) time.Time {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.changed[group]
+}
+
+// Gathering reports whether members from before a restart or a failover may have yet to say so.
+func (r *Registry) Gathering() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.restarted && r.clock.Now().Sub(r.started) < returnTime
 }
 
 // Online reports whether a client is still connected and has said who it is.

@@ -49,6 +49,7 @@ type Book struct {
 	mu       guard.Mutex // taken after the store's, never before
 	readings map[place]*Reading
 	rewound  map[message.QueueID]int64 // see Rewound
+	moves    map[cursor]int64          // see noteMove
 	notes    map[cursor]int64
 	flushing clock.Timer // set while there are notes
 	failover
@@ -99,7 +100,7 @@ func decodeOffset(row []byte) int64 {
 
 // Open loads the offsets of a store that has not started.
 func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, members *member.Registry, c clock.Clock) (*Book, error) {
-	b := &Book{store: s, topics: topics, groups: groups, members: members, clock: c, leases: noLeases{}, notes: map[cursor]int64{}, readings: map[place]*Reading{}}
+	b := &Book{store: s, topics: topics, groups: groups, members: members, clock: c, leases: noLeases{}, notes: map[cursor]int64{}, moves: map[cursor]int64{}, readings: map[place]*Reading{}}
 	if err := s.Observe(store.Readers, b.observeReader); err != nil {
 		return nil, err
 	}
@@ -189,7 +190,7 @@ func (b *Book) put(tx *store.Tx, c cursor, offset int64) error {
 		b.noteRewind(c.queue, offset)
 	}
 	if old != offset {
-		if old != None && !b.pulling(c, t) {
+		if old != None && !b.noteMove(c, t, offset) {
 			touchIn(tx, groupTopic{c.group, t.ID}, lastReadSlack)
 		}
 		tx.Put(store.Offsets, key, encodeOffset(offset))

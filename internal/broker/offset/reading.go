@@ -33,7 +33,10 @@ type Reading struct {
 	reset   *reset
 	aligned bool // a pull has been checked against a promotion
 
-	committed, movedAt int64                  // the group's latest word on its offset, and when that changed or a new client came
+	committed, movedAt int64 // the group's latest word on its offset, and when that changed or a new client came
+	pulledAt           int64
+	began              int64                  // where the client's first pull did, or None
+	member             bool                   // the client is one, or was
 	filter             atomic.Pointer[string] // that has been noted; not under the lock
 }
 
@@ -65,9 +68,10 @@ func (b *Book) Pulling(client member.Client, group string, t *topic.Topic, queue
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	r := b.readingOf(group, t, queue, true)
-	if r.client != client {
-		r.movedAt = b.clock.Now().UnixMilli()
+	if r.pulledAt = b.clock.Now().UnixMilli(); r.client != client {
+		r.movedAt, r.began, r.member = r.pulledAt, None, false
 	}
+	r.member = r.member || b.members.Find(client, group) != nil
 	if r.client, r.idle = client, 0; progress >= 0 && r.accepts(progress) && !b.beyondPromotion(r, r.cursor.queue, progress) {
 		b.noteCommit(r, progress)
 		if b.notes[r.cursor] = progress; b.flushing == nil {
@@ -84,6 +88,20 @@ func (b *Book) noteCommit(r *Reading, offset int64) {
 	}
 }
 
+// noteMove covers the offsets that change with no pull here: those of groups that pop or that
+// read from a slave, and resets. It reports whether the group pulls the queue.
+func (b *Book) noteMove(c cursor, t *topic.Topic, offset int64) (pulling bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	r := b.readings[place{c.group, t.Name, c.queue.Number()}]
+	if pulling = r != nil && r.client != nil; pulling {
+		b.noteCommit(r, offset)
+	} else if len(b.moves) < maxReadings {
+		b.moves[c] = b.clock.Now().UnixMilli()
+	}
+	return pulling
+}
+
 // PullingMissing notes that a member is part of the way through a topic that does not exist.
 func (b *Book) PullingMissing(m *member.Member, topicName string, queue int) {
 	if len(topicName) <= message.MaxTopicName {
@@ -91,11 +109,13 @@ func (b *Book) PullingMissing(m *member.Member, topicName string, queue int) {
 	}
 }
 
-// Served notes where a pull ended.
-func (b *Book) Served(r *Reading, next int64) {
+// Served notes where a pull began and ended.
+func (b *Book) Served(r *Reading, from, next int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	r.next = next
+	if r.next = next; r.began == None {
+		r.began = from
+	}
 }
 
 // Pulled returns where a group's last pull of a queue ended, or None.
@@ -120,18 +140,13 @@ func (b *Book) QueuesReadBy(m *member.Member, t *topic.Topic) (queues []int) {
 	return queues
 }
 
-func (b *Book) pulling(c cursor, t *topic.Topic) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r := b.readings[place{c.group, t.Name, c.queue.Number()}]
-	return r != nil && r.client != nil
-}
-
 func (b *Book) sweep() {
 	b.noteReads()
 	b.agePromotion()
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	forgotten := b.clock.Now().Add(-idleSweeps * sweepInterval).UnixMilli()
+	maps.DeleteFunc(b.moves, func(_ cursor, at int64) bool { return at < forgotten })
 	maps.DeleteFunc(b.readings, func(_ place, r *Reading) bool {
 		if r.reset != nil && r.reset.heeded {
 			if r.reset.age++; r.reset.age > idleSweeps {

@@ -24,6 +24,7 @@ func (b *Book) Lags(only string) (lags []Lag, err error) {
 		prefix []byte
 		at     groupTopic
 		sum    int64
+		queues int
 		done   = map[groupTopic]int64{}
 	)
 	if only != "" {
@@ -33,9 +34,13 @@ func (b *Book) Lags(only string) (lags []Lag, err error) {
 		if c, ok := decodeCursor(key); ok {
 			if c.group != at.group || c.queue.Topic != at.topic {
 				done[at], at, sum = sum, groupTopic{c.group, c.queue.Topic}, 0
+				if t := b.topics.ByID(at.topic); t != nil {
+					queues = t.Queues()
+				}
 			}
-			first, end := b.store.Bounds(c.queue)
-			sum += min(max(decodeOffset(value), first), end) - first
+			if first, end := b.store.Bounds(c.queue); c.queue.Number() < queues { // or it has been taken away
+				sum += min(max(decodeOffset(value), first), end) - first
+			}
 		}
 		return true
 	})
@@ -71,19 +76,22 @@ func (b *Book) pairs(only string) (pairs []groupTopic) {
 
 // An Activity is what recent pulls show of a queue. With none, Client is nil.
 type Activity struct {
-	Client  member.Client
-	Pulled  int64 // where the last pull ended
-	MovedAt int64 // when the group's offset last changed, or that client took the queue
+	Client        member.Client
+	Member        bool  // the client is one, or was
+	Began, Pulled int64 // where its first pull began, and the last ended
+	PulledAt      int64
+	MovedAt       int64 // when the group's offset last changed, or that client took the queue; 0 if long ago
 }
 
 // Activity returns a group's in a queue.
 func (b *Book) Activity(group string, t *topic.Topic, queue int) Activity {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	moved := b.moves[cursor{group, t.Queue(queue)}]
 	if r := b.readingOf(group, t, queue, false); r != nil {
-		return Activity{r.client, r.next, r.movedAt}
+		return Activity{r.client, r.member, r.began, r.next, r.pulledAt, max(r.movedAt, moved)}
 	}
-	return Activity{}
+	return Activity{MovedAt: moved}
 }
 
 // maxKeptFilter bounds the filters that are remembered.

@@ -13,7 +13,8 @@ type Standing struct {
 	Attempts   int
 	PoppedAt   int64
 	VisibleAt  int64
-	Client     string // for which its lease renews itself, if that is one of those asked about
+	GivenBack  bool   // a push consumer has failed at it
+	Client     string // that received it last, if that is one of those asked about
 }
 
 // Inspect returns the standing of a queue's message, among some clients.
@@ -54,12 +55,29 @@ func (s *Service) standing(l *lane, offset int64, clients []string) Standing {
 		s.renewer(l.sub.group, now)(e)
 	}
 	found.Unfinished, found.Attempts, found.PoppedAt, found.VisibleAt = true, int(e.attempts), e.poppedAt, e.visibleAt
+	found.GivenBack = e.givenBack
 	for _, id := range clients {
-		if ownerOf(id) == e.owner {
+		if ownerOf(id) == e.taker {
 			found.Client = id
 		}
 	}
 	return found
+}
+
+// AskedAt returns when a group last had a receive open on a topic's queues, or 0.
+func (s *Service) AskedAt(group string, id message.TopicID) (at int64) {
+	sub := s.find(id, subscriptionKey{group: group})
+	if sub == nil {
+		return 0
+	}
+	sub.mu.Lock()
+	defer sub.mu.Unlock()
+	for _, in := range sub.interests {
+		if at = max(at, in.seenAt); in.users > 0 {
+			return s.now()
+		}
+	}
+	return at
 }
 
 // Leases returns how many messages groups have looked at and not finished.

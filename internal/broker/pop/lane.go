@@ -7,7 +7,7 @@ import (
 	"github.com/apogee/apogee/internal/clock"
 )
 
-// An entry is a message that a group has looked at and is not done with. A million take 40 MB.
+// An entry is a message that a group has looked at and is not done with. A million take 48 MB.
 type entry struct {
 	offset    int64  // in its queue; for a lite topic, in the log
 	visibleAt int64  // when its lease ends
@@ -16,6 +16,8 @@ type entry struct {
 	owner     uint32 // unless 0, the client for which the lease renews itself
 	attempts  uint16
 	refusedBy uint16 // a bit for each interest whose filter does not want it; not stored
+	taker     uint32 // the client of its last delivery, for operators; not stored
+	givenBack bool   // that client has said that it failed; not stored
 }
 
 const blockEntries = 64

@@ -129,7 +129,7 @@ func (r *round) lease(p *pick, e *entry, poppedAt int64) {
 	}
 	delete(p.lane.uncounted, e.offset)
 	e.attempts, e.poppedAt, e.owner, e.visibleAt = e.attempts+1, poppedAt, 0, r.now+r.request.Invisible.Milliseconds()
-	if r.request.AutoRenew {
+	if e.taker, e.givenBack = ownerOf(r.request.Client), false; r.request.AutoRenew {
 		e.owner, e.visibleAt = ownerOf(r.request.Client), r.now+clientLife
 	}
 	if r.leased == nil {

@@ -283,7 +283,7 @@ func (s *Service) load() error {
 				return err
 			}
 		}
-		e := entry{int64(be.Uint64(key[len(key)-8:])), int64(le.Uint64(row)), int64(le.Uint64(row[8:])), le.Uint64(row[16:]), le.Uint32(row[24:]), le.Uint16(row[28:]), 0}
+		e := entry{int64(be.Uint64(key[len(key)-8:])), int64(le.Uint64(row)), int64(le.Uint64(row[8:])), le.Uint64(row[16:]), le.Uint32(row[24:]), le.Uint16(row[28:]), 0, le.Uint32(row[24:]), false}
 		if e.owner != 0 { // it has its whole time again to be heard from
 			s.clients.see(clientKey{l.sub.group, e.owner}, now)
 		}

@@ -89,6 +89,7 @@ func (s *Service) Change(group string, h Handle, c Change, waiter store.Waiter) 
 		if c.Invisible == 0 && e.owner != 0 && !c.Uncounted {
 			c.Invisible = s.Groups.Settings(group).Backoff(s.Levels).After(int(e.attempts))
 		}
+		e.givenBack = e.givenBack || e.owner != 0 && !c.Uncounted // a lease that renews itself is changed for no other reason
 		l.reschedule(tx, e, tx.Now()+c.Invisible.Milliseconds(), c.Uncounted)
 		return nil
 	})

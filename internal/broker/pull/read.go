@@ -78,7 +78,7 @@ func (p *Pull) Read(noWait bool, deliver func(*message.Stored)) (r Result, err e
 		return r, err
 	}
 	p.next = r.Next
-	service.Offsets.Served(p.reading, r.Next)
+	service.Offsets.Served(p.reading, p.asked, r.Next)
 	switch {
 	case s.count > 0: // any error will come again on the next pull
 		service.Meter.Add(meter.Key{Kind: meter.Out, Topic: p.Topic.ID, Group: p.group}, s.count, s.bodyBytes)
