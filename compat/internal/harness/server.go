@@ -22,6 +22,7 @@ type Options struct {
 // A Server is a name server and a broker that keep their addresses and data across restarts.
 type Server struct {
 	Namesrv, Broker, GRPC string // host:port, on loopback
+	HTTP                  string // likewise; Apogee only
 
 	process
 	ports *portBlock
@@ -48,9 +49,9 @@ func launch(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Namesrv: loopback(ports.namesrv()), Broker: loopback(ports.broker()), GRPC: loopback(ports.grpc()), ports: ports}
+	s := &Server{Namesrv: loopback(ports.namesrv()), Broker: loopback(ports.broker()), GRPC: loopback(ports.grpc()), HTTP: loopback(ports.http()), ports: ports}
 	if Kind() == Apogee {
-		s.process = &apogee{dir: dir, args: serveArgs(dir, ports, opts), http: loopback(ports.http())}
+		s.process = &apogee{dir: dir, args: serveArgs(dir, ports, opts), http: s.HTTP}
 	} else {
 		s.process = &rocketMQ{dir: dir, ports: ports, opts: opts}
 	}
