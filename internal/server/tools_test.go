@@ -238,3 +238,32 @@ func TestTheGoClientGivesItsStatus(t *testing.T) {
 		want(w.t, "the status", fmt.Sprint(info.Properties["PROP_CONSUME_TYPE"], " ", q.Offset, q.Held, q.LastHeld, q.Locked), "CONSUME_PASSIVELY 1 2 2 true")
 	})
 }
+
+func TestToolsSeeLiteTopics(t *testing.T) {
+	withSDK(t, func(t *testing.T, _ *machine, s *sdk, tool *client) {
+		s.send("a1 a2", inLite("a"))
+		s.sync(addLite, "a b")
+		s.ack(s.expectInOrder("a1 a2")[0])
+		time.Sleep(time.Second)
+		s.send("b1 b2 b3", inLite("b"))
+		s.send("c1", inLite("c"))
+		has := func(code wire.Code, ask fields, parts ...string) {
+			t.Helper()
+			body := string(tool.Call(code, ask, nil).OK().Body)
+			for _, part := range parts {
+				if !strings.Contains(body, part) {
+					t.Errorf("the answer to %d lacks %s: %s", code, part, body)
+				}
+			}
+		}
+		has(wire.GetLiteOverview, nil, `"currentLmqNum":3`, `"liteSubscriptionCount":2`, `"groupMeta":{"orders":["readers"]}`)
+		has(wire.GetLiteParent, fields{"topic": "orders"}, `"liteTopicCount":3`, `"ttl":-1`)
+		has(wire.GetLiteTopic, fields{"parentTopic": "orders", "liteTopic": "b"}, `"maxOffset":3`, `"subscriber":[{"clientId":"`+s.id+`","group":"readers"}]`)
+		has(wire.GetLiteClient, fields{"group": "readers", "clientId": s.id, "maxCount": 1}, `"liteTopicCount":2`, `"liteTopicSet":["a"]`)
+		has(wire.GetLiteClient, fields{"group": "readers", "clientId": "absent"}, `"liteTopicCount":-1`)
+		has(wire.GetLiteGroup, fields{"group": "readers", "liteTopic": "a"}, `"brokerOffset":2,"consumerOffset":1`, `"totalLagCount":1`)
+		has(wire.GetLiteGroup, fields{"group": "readers", "topK": 1}, `"totalLagCount":4`, `"lagCount":3,"liteTopic":"b"}],"lagTimestampTopK"`, `"lagCount":1,"liteTopic":"a"}],"parent`)
+		tool.Call(wire.GetLiteGroup, fields{"group": "others"}, nil).Want(wire.InvalidParameter, "reads no lite topics")
+		tool.Call(wire.GetLiteParent, fields{"topic": "broker-a"}, nil).Want(wire.TopicNotExist)
+	})
+}

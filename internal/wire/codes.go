@@ -74,6 +74,11 @@ const (
 	GetAllConsumeStats Code = 317
 	GetQueueEntries    Code = 321
 	GetAllProducers    Code = 328
+	GetLiteOverview    Code = 200074
+	GetLiteParent      Code = 200075
+	GetLiteTopic       Code = 200076
+	GetLiteClient      Code = 200077
+	GetLiteGroup       Code = 200078
 )
 
 // ClientPatience is how long a broker waits for a client's answer.

@@ -17,6 +17,8 @@ var declined = []struct {
 		"to free more, shorten a topic's reserve.time or --retention"},
 	{[]Code{354, 355}, "this does not apply to Apogee, which has no RocksDB; use mqadmin exportMetadata for topics and groups, or apogee check for its files"},
 	{[]Code{200056}, "this does not apply to Apogee, which keeps POP's state in one way only; use mqadmin consumerProgress to see what is in flight"},
+	{[]Code{5001}, "this does not apply to Apogee, which has one engine for timers; there is nothing to switch"},
+	{[]Code{200079}, "this does not apply to Apogee, whose clients of lite topics are woken as messages arrive; if one is stuck, use apogee group explain"},
 	{[]Code{513}, "static topics do not apply to Apogee; use apogee topic expand, which adds queues without reordering any key"},
 	{[]Code{902, 903}, "this does not apply to Apogee, which has no broker container; start or stop an apogee broker, or use apogee cluster add and remove"},
 	{[]Code{907, 1005, 1006, 1007}, "this does not apply to Apogee, whose brokers replicate by Raft and need no controller; " +

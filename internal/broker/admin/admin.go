@@ -6,7 +6,7 @@
 //	readers.go   who reads a queue for a group, and what it wants
 //	trace.go     a message's story
 //	held.go      cancelling timers, settling transactions and redriving dead letters
-//	vitals.go, progress.go, direct.go   what only RocketMQ's own tools ask
+//	vitals.go, progress.go, direct.go, lite.go   what only RocketMQ's own tools ask
 package admin
 
 import (

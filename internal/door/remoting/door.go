@@ -146,6 +146,12 @@ var handlers = map[wire.Code]handler{
 	wire.GetRunningInfo:   asking((*session).runningInfo),
 	wire.ConsumeDirectly:  asking((*session).consumeDirectly),
 	wire.GetClientOffsets: asking((*session).clientOffsets),
+
+	wire.GetLiteOverview: leading(background((*session).liteOverview)),
+	wire.GetLiteParent:   leading(background((*session).liteParent)),
+	wire.GetLiteTopic:    leading(background((*session).liteTopic)),
+	wire.GetLiteClient:   leading(background((*session).liteClient)),
+	wire.GetLiteGroup:    leading(background((*session).liteGroup)),
 }
 
 // maxBackground bounds the answers that one connection has in the making, each of which may be
