@@ -2,13 +2,8 @@ package client
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha1"
-	"encoding/base64"
 	"errors"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -153,7 +148,7 @@ func (c *conn) refusalIn(reply *wire.Command) error {
 }
 
 func (c *conn) write(ctx context.Context, header wire.Header, r *request) error {
-	fields := c.config.signed(r)
+	fields := wire.Credentials{AccessKey: c.config.AccessKey, SecretKey: c.config.SecretKey, SecurityToken: c.config.SecurityToken}.Sign(r.fields, r.body)
 	select {
 	case c.writing <- struct{}{}:
 		defer c.writing.Unlock()
@@ -188,22 +183,4 @@ func (c *conn) write(ctx context.Context, header wire.Header, r *request) error 
 		return c.cause
 	}
 	return nil
-}
-
-// signed returns a request's fields with any credentials. The signature covers the values in the
-// order of their names, and then the body.
-func (c *Config) signed(r *request) []string {
-	if c.AccessKey == "" {
-		return r.fields
-	}
-	fields, values := slices.Concat(r.fields, []string{"AccessKey", c.AccessKey, "SecurityToken", c.SecurityToken}), map[string]string{}
-	for i := 0; i < len(fields); i += 2 {
-		values[fields[i]] = fields[i+1]
-	}
-	mac := hmac.New(sha1.New, []byte(c.SecretKey))
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		mac.Write([]byte(values[name]))
-	}
-	mac.Write(r.body)
-	return append(fields, "Signature", base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 }

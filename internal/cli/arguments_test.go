@@ -11,7 +11,7 @@ import (
 func TestWrongArgumentsSayWhatIsWanted(t *testing.T) {
 	for line, want := range map[string]string{
 		"cluster stats":    `apogee cluster has no command "stats"; did you mean status?`,
-		"topic destroy":     `apogee topic has no command "destroy"; see apogee topic --help`,
+		"topic destroy":    `apogee topic has no command "destroy"; see apogee topic --help`,
 		"cluster transfer": "name one node; see apogee cluster transfer --help",
 		"topic expand a b": "name one topic; see apogee topic expand --help",
 	} {

@@ -133,9 +133,8 @@ func (s *settings) settleHost(c *server.Config) error {
 		}
 	}
 	// The server checks a name, once it has looked it up.
-	if ip, err := netip.ParseAddr(c.Host); err == nil && !ip.IsLoopback() && !c.Insecure {
-		return fmt.Errorf("%s would let anyone who can reach it read, send and delete; "+
-			"add --insecure (insecure=true in a config file) if that network is trusted, or keep to 127.0.0.1", reason)
+	if ip, err := netip.ParseAddr(c.Host); err == nil && !ip.IsLoopback() && !c.Insecure && !c.Closed() {
+		return fmt.Errorf("%s would let anyone who can reach it read, send and delete; %s", reason, server.HowToClose)
 	}
 	return nil
 }

@@ -18,8 +18,14 @@ import (
 func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 	f.SortFlags = false
 	f.StringP(configFlag, "c", "", "file of key = value lines")
-	f.StringVar(&c.Host, "host", c.Host, "address to listen on; beyond loopback it needs --insecure")
+	f.StringVar(&c.Host, "host", c.Host, "address to listen on; beyond loopback it needs credentials or --insecure")
 	f.BoolVar(&c.Insecure, "insecure", false, "let anyone who can reach --host use the server")
+	f.StringVar(&c.AdminPassword, "admin-password", "", "let in only users, the first being admin with this password; best given as APOGEE_ADMIN_PASSWORD")
+	f.StringVar(&c.ClusterSecret, "cluster-secret", "", "let in only users, and nodes that have this secret; best given as APOGEE_CLUSTER_SECRET")
+	f.StringVar(&c.TLS, "tls", c.TLS, "optional: every port takes TLS and cleartext; required: only TLS")
+	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM file with the certificate, read again when it changes (default: one that Apogee signs itself)")
+	f.StringVar(&c.TLSKey, "tls-key", "", "PEM file with that certificate's key")
+	f.StringVar(&c.TLSClientCA, "tls-client-ca", "", "PEM file with authorities, one of which must have signed each client's certificate")
 	if c.Role != server.Broker {
 		f.IntVar(&c.NamesrvPort, "namesrv-port", c.NamesrvPort, "name server's port")
 	}
@@ -30,9 +36,7 @@ func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 		return
 	}
 	f.IntVar(&c.BrokerPort, "broker-port", c.BrokerPort, "broker's port; it also listens 2 below, for the VIP channel")
-	f.IntVar(&c.GRPCPort, "grpc-port", c.GRPCPort, "port for RocketMQ 5's SDKs, with or without TLS")
-	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM file with the gRPC port's certificate (default: one that Apogee signs itself)")
-	f.StringVar(&c.TLSKey, "tls-key", "", "PEM file with that certificate's key")
+	f.IntVar(&c.GRPCPort, "grpc-port", c.GRPCPort, "port for RocketMQ 5's SDKs")
 	f.StringVar(&c.Advertise, "advertise", "", "host or host:port at which clients reach the broker, for NAT and mapped ports")
 	f.StringVar(&c.DataDir, "data-dir", c.DataDir, "directory for the log and its indexes")
 	f.StringVar(&c.Flush, "flush", c.Flush, "sync: answer a send once it is on disk; async: once it is written, with the sync following at once")
@@ -46,6 +50,7 @@ func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 	if c.Role == server.Broker {
 		peerPort = "broker-port"
 		f.VarP((*addressList)(&c.NameServers), "namesrv-addr", "n", "name servers to register with, as host:9876;host2:9876 (default: $NAMESRV_ADDR)")
+		f.BoolVar(&c.ForeignNameServers, "foreign-namesrv", false, "those name servers are RocketMQ's, so reach them without the cluster's secret")
 		f.Int64Var(&c.BrokerID, "broker-id", c.BrokerID, "0 for a master; above 0 for a slave")
 		f.Var((*brokerRole)(&c.BrokerRole), "broker-role", "ASYNC_MASTER, SYNC_MASTER or SLAVE")
 	}

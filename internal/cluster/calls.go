@@ -32,6 +32,12 @@ const (
 	maxCallBytes = 64 << 10
 )
 
+// IsQuestion reports whether a call is one by which an operator sees the cluster.
+func IsQuestion(call string) bool { return call == statusCall }
+
+// IsOrder reports whether a call is one by which an operator changes it.
+func IsOrder(call string) bool { return call == orderCall || call == promoteCall }
+
 // call returns the request for a call. With no group's name, any group may answer.
 func call(name, group string, argument any) remote.Request {
 	body, _ := json.Marshal(argument) // text and numbers cannot fail

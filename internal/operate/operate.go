@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/guard"
@@ -41,6 +42,7 @@ type Cluster struct {
 	Dial        remote.Dialer
 	Pool        *remote.Pool
 	Log         *slog.Logger
+	Guard       *auth.Guard // nil if the node is open
 	Now         func() time.Time
 
 	mu       sync.Mutex
@@ -230,6 +232,11 @@ func (c *Cluster) Nodes(ctx context.Context) ([]cluster.GroupStatus, error) {
 
 // Send stores a message, as a producer would.
 func (c *Cluster) Send(ctx context.Context, m client.Message) (receipt client.Receipt, err error) {
+	pause, err := auth.CallerOf(ctx).Sending(1)
+	if err != nil {
+		return receipt, err
+	}
+	time.Sleep(pause)
 	c.mu.Lock()
 	if c.closed {
 		err = client.ErrClosed

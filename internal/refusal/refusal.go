@@ -29,6 +29,8 @@ const (
 	WrongType                   // the topic does not take that kind of message
 	Crowded                     // too much is waiting: try again later
 	OverQuota                   // a client has all the subscriptions that it may
+	Unauthenticated             // the caller has not proved who it is
+	Throttled                   // the caller is over a rate: try again later
 )
 
 // An Error says why a request was refused and, where there is one, the cure.

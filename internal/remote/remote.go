@@ -47,6 +47,7 @@ type Conn struct {
 	socket  net.Conn
 	reader  *wire.Reader
 	opaque  int32
+	as      wire.Credentials
 }
 
 // Dial connects to a server.
@@ -73,8 +74,8 @@ func (c *Conn) Call(ctx context.Context, r Request) (*wire.Command, error) {
 	var e wire.Encoder
 	c.opaque++
 	e.Begin(wire.Header{Code: r.Code, Opaque: c.opaque, Version: wire.Version}, "")
-	for i := 0; i < len(r.Fields); i += 2 {
-		e.String(r.Fields[i], r.Fields[i+1])
+	for fields := c.as.Sign(r.Fields, body); len(fields) > 0; fields = fields[2:] {
+		e.String(fields[0], fields[1])
 	}
 	e.EndWithBody(body)
 
@@ -101,6 +102,9 @@ func (c *Conn) Close() {
 
 // A Pool calls any server, from any goroutine. Close it after use.
 type Pool struct {
+	// Credentials, if set before the first call, sign every request.
+	Credentials wire.Credentials
+
 	dial Dialer
 
 	mu   sync.Mutex
@@ -119,6 +123,7 @@ func (p *Pool) Call(ctx context.Context, address string, r Request) (reply *wire
 			if c, err = Dial(ctx, p.dial, address); err != nil {
 				return nil, err
 			}
+			c.as = p.Credentials
 		}
 		reply, err = c.Call(ctx, r)
 		_, refused := errors.AsType[*Refusal](err)

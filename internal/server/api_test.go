@@ -107,7 +107,7 @@ func TestTimersAndTransactionsOverHTTP(t *testing.T) {
 	h.api("POST /topics/orders/messages?delay=10s&key=soon", "soon").has()
 	timers := h.api("GET /timers").has("messages.*.body=soon late", "messages.0.due=2027-03-01T12:00:10Z")
 	h.api("GET /trace?key=soon").has("stories.*.state=delayed", "stories.0.events.*.what=sent held-for-timer due")
-	h.api("POST /transactions/" + timers.ref("messages.0") + "/commit").says(409, "no transaction")
+	h.api("POST /transactions/"+timers.ref("messages.0")+"/commit").says(409, "no transaction")
 	h.api("DELETE /timers/" + timers.ref("messages.0")).has()
 	h.api("GET /timers?topic=orders").has("messages.*.body=late")
 	b.clock.Advance(20 * time.Second)
@@ -180,7 +180,7 @@ func TestARedriveReachesOneGroupOnce(t *testing.T) {
 		t.Helper()
 		a := h.api("POST /groups/billing/dead-letters/redrive", body)
 		a.text = "[" + strings.ReplaceAll(strings.TrimSpace(a.text), "\n", ",") + "]"
-		a.has("*.letter.outcome=" + outcomes + " ").says(200, `"done":true`)
+		a.has("*.letter.outcome="+outcomes+" ").says(200, `"done":true`)
 	}
 	redrive(`{"dryRun":true}`, "would-redrive would-redrive would-redrive")
 	redrive(`{"tags":"b"}`, "redriven")

@@ -99,6 +99,10 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	if err != nil {
 		return nil, err
 	}
+	users, err := admin.OpenUsers(s, r.guard)
+	if err != nil {
+		return nil, err
+	}
 	filters, counts := new(filter.Compiler), meter.New(c.Clock)
 	b.onStop(counts.Close)
 	members, err := member.Open(s, topics, groups, filters, r.limits.memberBytes, c.ClientClock, c.log)
@@ -156,6 +160,9 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 			return nil, err
 		}
 	}
+	if err := c.checkNotLeftOpen(users); err != nil {
+		return nil, err
+	}
 	if retainer.Start(); s.Leads() {
 		if b.onStop(repeats.Close); post.Promoted {
 			if err := offsets.Promoted(); err != nil {
@@ -180,7 +187,7 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 		Admin: &admin.Service{
 			Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls, Pops: pops,
 			Growth: growths, Timers: timers, Transactions: transactions, Meter: counts, Filters: filters, Locks: locks, Queries: queries,
-			BrokerName: c.name, Retention: r.retention, Clock: c.Clock, Published: c.published,
+			Users: users, BrokerName: c.name, Retention: r.retention, Clock: c.Clock, Published: c.published,
 		},
 	}
 	b.onStop(b.door.Admin.Close)

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -14,10 +13,12 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/remote"
+	"github.com/apogee/apogee/internal/secure"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -53,8 +54,11 @@ type Config struct {
 	DelayLevels                                 string
 	Cluster, BrokerName                         string
 
-	// The gRPC port's certificate and key, as PEM files. Without them it signs its own.
-	TLSCert, TLSKey string
+	// With either of these, only users are let in.
+	AdminPassword, ClusterSecret string
+	TLS                          string // optional or required
+	// PEM files. Without a certificate it signs its own.
+	TLSCert, TLSKey, TLSClientCA string
 
 	// Peers are the voters, this one among them, as host or host:port. The port is a node's name
 	// server's for Serve, and its broker's for Broker.
@@ -65,6 +69,8 @@ type Config struct {
 	NameServers []string // host:port
 	BrokerID    int64
 	BrokerRole  string
+	// ForeignNameServers says that they are RocketMQ's, which know no cluster's secret.
+	ForeignNameServers bool
 
 	// What the process may use, or 0 if it has no limit.
 	MemoryBytes, OpenFiles int64
@@ -84,7 +90,7 @@ func DefaultConfig() Config {
 	return Config{
 		DataDir: "./apogee-data", Host: "127.0.0.1",
 		NamesrvPort: 9876, BrokerPort: 10911, GRPCPort: 8081, HTTPPort: 9875,
-		Flush: "sync", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
+		Flush: "sync", TLS: "optional", AutoCreateTopics: true, Cluster: "DefaultCluster", BrokerName: "broker-a",
 		DelayLevels: timer.DefaultLevels, Retention: "72h", SlaveRead: true, BrokerRole: AsyncMaster,
 		FS: vfs.Default, Clock: clock.Real, Log: slog.Default(), Listen: net.Listen,
 	}
@@ -102,7 +108,8 @@ type resolved struct {
 	maxDisk        int64
 	levels         timer.Levels
 	limits         limits
-	certificate    *tls.Certificate
+	ports          *secure.Ports
+	guard          *auth.Guard // nil if the server is open
 	listenIP       netip.Addr
 	advertisedHost string // empty: each connection's own IP
 	advertisedIP   netip.Addr
@@ -134,12 +141,6 @@ func (c *Config) resolve() (r resolved, err error) {
 	if r.limits, err = limitsFor(c.MemoryBytes, c.OpenFiles); err != nil {
 		return r, err
 	}
-	if c.TLSCert != "" || c.TLSKey != "" {
-		pair, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-		if r.certificate = &pair; err != nil {
-			return r, fmt.Errorf("--tls-cert and --tls-key must name a certificate and its key, as PEM files: %w", err)
-		}
-	}
 	if c.DataDir == "" {
 		return r, fmt.Errorf("--data-dir is empty; name a directory, such as %s", DefaultConfig().DataDir)
 	}
@@ -151,9 +152,8 @@ func (c *Config) resolve() (r resolved, err error) {
 	if r.listenIP, err = lookUp(c.Host); err != nil {
 		return r, fmt.Errorf("--host %q is not an address: %w; use an IP of this machine, or 0.0.0.0 for all", c.Host, err)
 	}
-	if !r.listenIP.IsLoopback() && !c.Insecure {
-		return r, fmt.Errorf("--host %s would let anyone who can reach it read, send and delete; "+
-			"add --insecure (in a file, insecure=true) if that network is trusted, or keep to 127.0.0.1", c.Host)
+	if err := c.resolveSecurity(&r); err != nil {
+		return r, err
 	}
 	if c.Advertise != "" {
 		if err := r.setAdvertised(c.Advertise); err != nil {

@@ -33,7 +33,7 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 	pool := remote.NewPool(dial)
 	s.onStop(pool.Close)
 	s.edge = grpcdoor.NewEdge(grpcdoor.Options{
-		Cluster: c.Cluster, Directory: groups, Certificate: r.certificate,
+		Cluster: c.Cluster, Directory: groups, Ports: r.ports, Guard: r.guard,
 		MaxConnections: r.limits.grpcConnections, MaxSendBytes: r.limits.transport.FrameBytes, Log: c.Log,
 	})
 	var siblings *topic.Siblings
@@ -59,6 +59,9 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 			network.Self.Address = node{r.advertisedHost, int(port)}.String()
 			network.Self.Node = cmp.Or(network.Self.Node, network.Self.Address)
 			network.SlaveRead, network.Listener, network.Dial, network.Pool, network.Connections = c.SlaveRead, l.peer, dial, pool, s.connections
+			if c.Closed() {
+				network.Listener = r.ports.Listener(l.peer, true)
+			}
 			network.Announcer = announce.New(announce.Options{Cluster: c.Cluster, Name: seat.name, Address: network.Self.Address, Dial: dial, Log: site.log})
 			s.announcers = append(s.announcers, network.Announcer)
 			groups.others, network.AdoptCalls = &cluster.Groups{Pool: pool, NameServers: network.NameServers}, s.edge.Adopt

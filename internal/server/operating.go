@@ -32,7 +32,7 @@ func (s *Server) operating(c *Config, r *resolved, l *listeners, groups *directo
 		}
 		return groups.dial(ctx, network, address)
 	}
-	s.cluster = &operate.Cluster{Directory: groups, Dial: dial, Pool: remote.NewPool(dial), Log: c.Log, Now: c.Clock.Now}
+	s.cluster = &operate.Cluster{Directory: groups, Dial: dial, Pool: remote.NewPool(dial), Log: c.Log, Guard: r.guard, Now: c.Clock.Now}
 	s.onStop(s.cluster.Pool.Close)
 	if groups.others != nil {
 		s.cluster.NameServers = groups.others.NameServers
@@ -40,7 +40,7 @@ func (s *Server) operating(c *Config, r *resolved, l *listeners, groups *directo
 		groups.cluster, groups.others = "", &cluster.Groups{Pool: s.cluster.Pool, NameServers: s.cluster.NameServers}
 	}
 	return httpdoor.Handler(httpdoor.Options{
-		Ready: s.Ready, Cluster: s.cluster, Name: r.advertisedHost, Metrics: metrics.Node{Cluster: c.Cluster, Copies: groups.copies, Log: c.Log}.Handler,
+		Ready: s.Ready, Ports: r.ports, Cluster: s.cluster, Name: r.advertisedHost, Metrics: metrics.Node{Cluster: c.Cluster, Copies: groups.copies, Log: c.Log}.Handler,
 		Console: func() http.Handler { return console.Handler(s.cluster) },
 	})
 }

@@ -15,7 +15,9 @@ import (
 
 	"github.com/apogee/apogee/internal/announce"
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/door/gate"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
+	httpdoor "github.com/apogee/apogee/internal/door/http"
 	"github.com/apogee/apogee/internal/door/nameserver"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/operate"
@@ -25,8 +27,8 @@ import (
 
 const (
 	// drainTimeout bounds how long a stop waits for clients to take their replies.
-	drainTimeout = 5 * time.Second
-	httpTimeout  = 30 * time.Second
+	drainTimeout               = 5 * time.Second
+	httpTimeout, headerTimeout = 30 * time.Second, 10 * time.Second
 	// warmUpTime is how long brokers take to find a name server that has just started.
 	warmUpTime = 1250 * time.Millisecond
 )
@@ -43,6 +45,7 @@ type Server struct {
 	edge        *grpcdoor.Edge // nil for a name server
 	cluster     *operate.Cluster
 	copies      []*cluster.Copy
+	stopUsers   func()
 	announcers  []*announce.Announcer
 
 	started atomic.Bool
@@ -79,6 +82,10 @@ func start(c Config) (_ *Server, err error) {
 	}
 	s := &Server{Addresses: l.addresses(r.listenIP), failed: make(chan struct{})}
 	s.connections = transport.NewServer(r.limits.transport, c.ClientClock, c.Log)
+	var operated atomic.Pointer[operate.Cluster]
+	if s.connections.Protect(r.ports, nil); c.Closed() || r.ports.Required() {
+		s.connections.Protect(r.ports, (&gate.Gate{Ports: r.ports, Guard: r.guard, Cluster: operated.Load}).Before)
+	}
 	s.onStop(l.close)
 	defer func() {
 		if err != nil {
@@ -86,7 +93,7 @@ func start(c Config) (_ *Server, err error) {
 		}
 	}()
 	var web atomic.Pointer[http.Handler] // probes are answered while the stores open
-	s.serveHTTP(l.http, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.serveHTTP(r.ports.Listener(l.http, false), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if handler := web.Load(); handler != nil {
 			(*handler).ServeHTTP(w, r)
 		} else {
@@ -100,11 +107,14 @@ func start(c Config) (_ *Server, err error) {
 			s.registry.Expect(seats[i].name)
 		}
 	}
-	groups := &directory{cluster: c.Cluster, copies: map[string]*cluster.Copy{}, listening: map[string]string{}, dial: c.dialer(&r)}
+	groups := &directory{cluster: c.Cluster, copies: map[string]*cluster.Copy{}, listening: map[string]string{}, dial: c.asNode(r.ports, c.dialer(&r))}
 	if err := s.startGroups(&c, &r, seats, l.groups, groups); err != nil {
 		return nil, err
 	}
 	web.Store(new(s.operating(&c, &r, &l, groups)))
+	if operated.Store(s.cluster); c.Closed() && (c.Role != Serve || len(c.Peers) > 0) {
+		s.followUsers()
+	}
 	if l.grpc != nil {
 		s.edge.Serve(l.grpc)
 	}
@@ -133,13 +143,23 @@ func (s *Server) NextTimer() (int64, error) {
 	return here.Door().Timers.NextDue()
 }
 
+func (s *Server) followUsers() {
+	ctx, stop := context.WithCancel(context.Background())
+	var following sync.WaitGroup
+	following.Go(func() { s.cluster.FollowUsers(ctx) })
+	s.stopUsers = func() {
+		stop()
+		following.Wait()
+	}
+}
+
 func (s *Server) onStop(stop func()) { s.stops = append(s.stops, stop) }
 
 func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConnections int64, log *slog.Logger) {
 	server := &http.Server{
 		Handler: handler, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout,
-		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-		MaxHeaderBytes: maxHTTPHeaderBytes, ConnState: closeBeyond(maxConnections),
+		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ConnContext: httpdoor.ConnContext, ReadHeaderTimeout: headerTimeout, MaxHeaderBytes: maxHTTPHeaderBytes, ConnState: closeBeyond(maxConnections),
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() {
@@ -171,6 +191,9 @@ func (s *Server) Close() error {
 func (s *Server) Halt() (err error) {
 	if s.started.Store(false); s.cluster != nil {
 		s.cluster.Close()
+	}
+	if s.stopUsers != nil {
+		s.stopUsers()
 	}
 	var unlisting sync.WaitGroup
 	for _, a := range s.announcers {

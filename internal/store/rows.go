@@ -37,6 +37,7 @@ const (
 	PopModes     Table = 20
 	Promotion    Table = 21
 	Redriven     Table = 22
+	Users        Table = 23
 )
 
 // purgeRows bounds one transaction of a Purge.

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"io"
@@ -11,8 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/guard"
+	"github.com/apogee/apogee/internal/secure"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -37,6 +40,14 @@ type Conn struct {
 	io     socket
 	intake intake
 	server *Server
+
+	channel  secure.Channel
+	caller   atomic.Pointer[auth.Caller]
+	admitted atomic.Bool
+	unwatch  func() bool   // stops watching for the caller's revocation
+	pause    atomic.Int64  // before the next request, in nanoseconds
+	stranger *list.Element // under the server's lock, as is sweeps
+	sweeps   int
 
 	reading    context.Context // ends when no more requests are wanted
 	endReading context.CancelFunc
@@ -70,7 +81,7 @@ type Conn struct {
 func newConn(socket net.Conn, server *Server) *Conn {
 	c := &Conn{socket: socket, io: newSocket(socket), server: server, wakeWriter: make(chan struct{}, 1)}
 	c.reading, c.endReading = context.WithCancel(context.Background())
-	c.mu.changed.L, c.intake.conn = &c.mu, c
+	c.mu.changed.L, c.intake.conn, c.intake.source = &c.mu, c, c.io
 	c.resetOnClose(true)
 	return c
 }
@@ -111,19 +122,31 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(a.Addr().Unmap().WithZone(""), a.Port())
 }
 
+// run turns the client away if open is nil.
 func (c *Conn) run(open func(*Conn) Session) {
+	if !c.negotiate() {
+		c.Close()
+		return
+	}
 	var writer sync.WaitGroup
 	writer.Go(c.writeLoop)
 	c.serve(open)
 	c.waitUntilHeldBelow(1)
 	c.linger()
 	c.Close()
-	writer.Wait()
+	if writer.Wait(); c.unwatch != nil {
+		c.unwatch()
+	}
 }
 
 func (c *Conn) serve(open func(*Conn) Session) {
 	defer c.contain() // in opening or closing the session
-	session := open(c)
+	var session Session = turnedAway{c}
+	if open != nil {
+		if session = open(c); c.server.gate != nil {
+			session = c.server.gate(c, session)
+		}
+	}
 	if err := c.readLoop(session); errors.Is(err, wire.ErrMalformed) {
 		// The protocol has no way to report this: without a header there is no request to answer.
 		c.server.log.Warn("closing a connection", "client", c.Remote(), "error", err)
@@ -145,6 +168,9 @@ func (c *Conn) readLoop(session Session) error {
 	defer reader.Release()
 	defer c.contain()
 	for served := 1; ; served++ {
+		if c.pause.Load() != 0 {
+			c.sitOutPause()
+		}
 		limit := c.heldLimit()
 		if c.deferred.bytes > 0 && (!reader.Ready() || c.deferred.bytes >= maxDeferredBytes || c.held.Load() >= limit) {
 			c.writeDeferred()

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"io"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -17,13 +18,14 @@ func (l *lane) wanted() bool { return l != nil && l.waiting.Load() > 0 }
 // An intake is a connection's incoming bytes, and its claim on the budget for large frames.
 type intake struct {
 	conn     *Conn
+	source   io.Reader
 	lane     atomic.Pointer[lane] // of which it holds some, or nil
 	arriving atomic.Bool          // the frame that holds it is incomplete
 	received atomic.Int64         // bytes of such frames so far
 }
 
 func (in *intake) Read(b []byte) (int, error) {
-	n, err := in.conn.io.Read(b)
+	n, err := in.source.Read(b)
 	if in.arriving.Load() {
 		in.received.Add(int64(n))
 	}
@@ -34,7 +36,9 @@ func (in *intake) Read(b []byte) (int, error) {
 func (in *intake) Acquire(n int) error {
 	s := in.conn.server
 	lane := &s.sendFrames
-	if n > maxSendFrameBytes {
+	if s.gate != nil && !in.conn.admitted.Load() && !in.conn.Relayed() {
+		lane = &s.strangerFrames
+	} else if n > maxSendFrameBytes {
 		lane = &s.hugeFrames
 	}
 	if !lane.TryAcquire(int64(n)) {

@@ -37,11 +37,6 @@ const (
 // turnedAway is the session of such a connection.
 type turnedAway struct{ conn *Conn }
 
-func turnAway(c *Conn) Session {
-	_ = c.socket.SetDeadline(time.Now().Add(turnAwayTimeout))
-	return turnedAway{c}
-}
-
 func (s turnedAway) Serve(request *wire.Command) {
 	s.conn.Refuse(request.Header, s.conn.server.errCrowded()).Send()
 	s.conn.StopReading()

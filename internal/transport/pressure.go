@@ -66,7 +66,7 @@ func (s *Server) relieveLoop(ctx context.Context) {
 	var watched map[*Conn]*watch
 	for {
 		var again <-chan time.Time
-		if s.overdrawn() || s.sendFrames.wanted() || s.hugeFrames.wanted() {
+		if s.overdrawn() || s.sendFrames.wanted() || s.hugeFrames.wanted() || s.strangerFrames.wanted() {
 			watched, again = s.relieve(watched), time.After(pressureInterval)
 		} else {
 			watched = nil

@@ -4,6 +4,7 @@
 package transport
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/apogee/apogee/internal/clock"
+	"github.com/apogee/apogee/internal/secure"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -42,7 +44,11 @@ type Server struct {
 	limits Limits
 	log    *slog.Logger
 
+	ports *secure.Ports
+	gate  func(*Conn, Session) Session
+
 	sendFrames, hugeFrames lane
+	strangerFrames         lane
 	held                   atomic.Int64 // beyond the connections' allowances
 	pressure               chan struct{}
 
@@ -54,6 +60,7 @@ type Server struct {
 	mu        sync.Mutex
 	listeners []net.Listener
 	conns     map[*Conn]struct{}
+	strangers list.List // of *Conn, the oldest first
 	draining  bool
 	surplus   int  // connections that are being turned away
 	warned    bool // of that, since the last sweep
@@ -64,6 +71,7 @@ func NewServer(limits Limits, c clock.Clock, log *slog.Logger) *Server {
 	s := &Server{limits: limits, log: log, pressure: make(chan struct{}, 1), conns: map[*Conn]struct{}{}}
 	sends, huge := limits.lanes()
 	s.sendFrames.Weighted, s.hugeFrames.Weighted = semaphore.NewWeighted(sends), semaphore.NewWeighted(huge)
+	s.strangerFrames.Weighted = semaphore.NewWeighted(wire.MaxFrameBytes)
 	s.stopSweeps = clock.Every(c, sweepInterval, s.closeIdle)
 	ctx, stop := context.WithCancel(context.Background())
 	s.stopRelief = stop
@@ -110,14 +118,18 @@ func (s *Server) Adopt(socket net.Conn, client netip.AddrPort, open func(*Conn) 
 		return
 	}
 	if crowded {
-		s.surplus, open = s.surplus+1, turnAway
+		s.surplus, open = s.surplus+1, nil
+		_ = socket.SetDeadline(time.Now().Add(turnAwayTimeout))
 	}
 	c := newConn(socket, s)
-	c.client, s.conns[c] = client, struct{}{}
+	if c.client, s.conns[c] = client, struct{}{}; !crowded {
+		s.noteStranger(c)
+	}
 	s.running.Go(func() {
 		c.run(open)
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		s.forgetStranger(c)
 		if delete(s.conns, c); crowded {
 			s.surplus--
 		}
@@ -137,7 +149,7 @@ func (s *Server) closeIdle() {
 	s.warned = false
 	s.mu.Unlock()
 	s.eachConn(func(c *Conn) {
-		if c.idleSweeps.Add(1) > int32(idleTimeout/sweepInterval) {
+		if c.sweeps++; c.idleSweeps.Add(1) > int32(idleTimeout/sweepInterval) || c.stranger != nil && c.sweeps >= strangerSweeps {
 			c.Close()
 		}
 	})

@@ -81,6 +81,20 @@ const (
 	GetLiteGroup       Code = 200078
 )
 
+// Requests about users, to a broker.
+const (
+	CreateUser Code = 3001
+	UpdateUser Code = 3002
+	DeleteUser Code = 3003
+	GetUser    Code = 3004
+	ListUsers  Code = 3005
+	CreateACL  Code = 3006
+	UpdateACL  Code = 3007
+	DeleteACL  Code = 3008
+	GetACL     Code = 3009
+	ListACLs   Code = 3010
+)
+
 // ClientPatience is how long a broker waits for a client's answer.
 const ClientPatience = 10 * time.Second
 
@@ -170,6 +184,8 @@ var refusalCodes = [...]Code{
 	refusal.WrongType:       MessageIllegal,
 	refusal.Crowded:         PollingFull,
 	refusal.OverQuota:       NoPermission,
+	refusal.Unauthenticated: NoPermission,
+	refusal.Throttled:       SystemBusy,
 }
 
 // CodeOf returns the response code that tells a client about err.

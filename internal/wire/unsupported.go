@@ -26,8 +26,9 @@ var declined = []struct {
 	{[]Code{908, 1002, 1009, 1010, 1011}, "this does not apply to Apogee, whose brokers elect their master and repair their logs themselves; " +
 		"use apogee cluster transfer, promote or remove"},
 	{[]Code{2001, 2002, 2003, 2004}, "this does not apply to Apogee, which has no settings for reading cold data; use --slave-read to move such reads off the master"},
-	{[]Code{50, 51, 52, 53, 54, 3001, 3002, 3003, 3004, 3005, 3006, 3007, 3008, 3009, 3010},
-		"users and ACLs are not supported: Apogee has no authentication; keep it on loopback or a trusted network"},
+	{[]Code{50, 51, 52, 53, 54}, "RocketMQ 4's ACL requests are not supported; use apogee user, which imports plain_acl.yml, or mqadmin 5.3 or later"},
+	{[]Code{CreateUser, UpdateUser, DeleteUser, GetUser, ListUsers, CreateACL, UpdateACL, DeleteACL, GetACL, ListACLs},
+		"this server is open to all, so it has no users; start it with APOGEE_ADMIN_PASSWORD"},
 }
 
 // Unsupported returns the refusal of a request that a port has no handler for.

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/growth"
@@ -42,6 +43,7 @@ type Service struct {
 	// Published waits a moment for name servers to have the latest changes to topics.
 	Published func()
 
+	Users        *auth.Book // as this group's log has them
 	Meter        *meter.Meter
 	Filters      *filter.Compiler
 	Locks        *lock.Service

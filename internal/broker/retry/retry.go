@@ -37,6 +37,8 @@ type Failure struct {
 	OffsetID  string // as clients spell LogOffset
 	Level     int    // of delay; 0 for the next in turn, negative for no retry
 	MaxTimes  int    // of retries; negative for the group's own limit
+	// Allowed, unless nil, may refuse it for the message's topic.
+	Allowed func(topic string) error
 }
 
 // SendBack stores a copy of the message for a retry or as a dead letter, and returns once that is
@@ -55,6 +57,10 @@ func (s *Service) SendBack(f Failure) error {
 	source := s.Topics.ByID(m.Queue.Topic)
 	if source == nil || m.Queue.IsHeld() {
 		return refusal.NotFound.Errorf("no message that a consumer can have has log offset %d", f.LogOffset)
+	} else if f.Allowed != nil {
+		if err := f.Allowed(source.Name); err != nil {
+			return err
+		}
 	}
 	if settings.RetryQueues == 0 { // the operator has turned retries off
 		return nil

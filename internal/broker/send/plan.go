@@ -111,7 +111,9 @@ func (s *Service) planRare(r *Request, m *message.Message, a *asks, sentBack boo
 		m.Properties = m.Properties.Without(message.Receipt)
 	}
 	if a.replyTo != nil && !sentBack && !r.IsReply {
-		s.Members.NoteID(r.Sender, a.replyTo)
+		if s.Members.NoteID(r.Sender, a.replyTo); r.User != "" {
+			m.Properties = m.Properties.With(message.ReplyTo, string(a.replyTo)+replyFor+r.User)
+		}
 	}
 	if sentBack {
 		a.half = false // what it consumed had been committed already

@@ -5,7 +5,10 @@ package send
 import (
 	"bytes"
 	"strconv"
+	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/meter"
@@ -18,6 +21,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/pace"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
 )
@@ -43,6 +47,11 @@ type Request struct {
 	MaxReconsume int
 	// IsReply says that the message answers a request, rather than makes one.
 	IsReply bool
+	// User is the sender, or "" on an open broker.
+	User string
+
+	// Pause is set to how long the sender must wait before it sends more, for the topic's quota.
+	Pause time.Duration
 }
 
 // A Receipt says where a request's messages went. They have consecutive offsets.
@@ -69,6 +78,7 @@ type Service struct {
 	Stage        store.Stage // that a send must reach before it is answered
 
 	nextQueue atomic.Uint32
+	quotas    sync.Map // message.TopicID → *pace.Meter, of the topics that have one
 }
 
 // Send stores all of the request's messages or none, and may change the request. It blocks only
@@ -83,6 +93,11 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 	t, err := s.destination(r, &p)
 	if err != nil {
 		return err
+	}
+	if rate := t.SendRate(); rate > 0 {
+		if r.Pause, err = s.quota(t.ID).Send(len(r.Messages), rate, "topic", t.Name); err != nil {
+			return err
+		}
 	}
 	first := &r.Messages[0]
 	receipt.Topic, receipt.UniqueID, receipt.Due = t, append(receipt.UniqueID[:0], p.uniqueID...), 0
@@ -133,6 +148,15 @@ func (s *Service) Send(r *Request, receipt *Receipt, waiter store.Waiter) error 
 	s.Meter.Add(meter.Key{Kind: meter.In, Topic: t.ID}, len(r.Messages), p.bodyBytes)
 	tx.Commit(p.stage, waiter)
 	return nil
+}
+
+func (s *Service) quota(id message.TopicID) *pace.Meter {
+	known, ok := s.quotas.Load(id)
+	if !ok {
+		known, _ = s.quotas.LoadOrStore(id, new(pace.Meter))
+	}
+	m, _ := known.(*pace.Meter)
+	return m
 }
 
 // destination returns the request's topic, and settles its queue.
@@ -202,15 +226,29 @@ func (s *Service) stillStands(held *message.Stored, p *plan) bool {
 	return err == nil && (pending || s.Queries.Delivered(held, p.uniqueID))
 }
 
+// Any client can claim any id. So the address in a user's request is given this and the user's name,
+// which the responder copies into its reply.
+const replyFor = " for "
+
+// SplitReplyTo returns the client and the user to whom a reply is addressed.
+func SplitReplyTo(p message.Properties) (id, user string) {
+	address := string(p.Get(message.ReplyTo))
+	if at := strings.LastIndex(address, replyFor); at >= 0 {
+		return address[:at], address[at+len(replyFor):]
+	}
+	return address, ""
+}
+
 // Reply gives a reply to the client that its properties name. Storing it is a send like any other.
 func (s *Service) Reply(topicName string, m *message.Message) error {
 	if err := checkSize(m); err != nil {
 		return err
 	}
-	id, now, reached := m.Properties.Get(message.ReplyTo), s.Clock.Now().UnixMilli(), false
+	id, _ := SplitReplyTo(m.Properties)
+	now, reached := s.Clock.Now().UnixMilli(), false
 	reply := message.Stored{Message: *m, StoreTime: now}
 	reply.Properties = m.Properties.With(message.ReplyTime, strconv.FormatInt(now, 10))
-	for _, requester := range s.Members.WithID(string(id)) { // those that did not ask ignore it
+	for _, requester := range s.Members.WithID(id) { // those that did not ask ignore it
 		reached = requester.Reply(topicName, &reply) || reached
 	}
 	if !reached {

@@ -83,6 +83,7 @@ var attributeValues = map[string][]string{
 	"cleanup.policy":  {"DELETE"},
 	timeAttribute:     nil,
 	sizeAttribute:     nil,
+	rateAttribute:     nil,
 	liteIdleAttribute: nil,
 }
 

@@ -182,6 +182,8 @@ func (s *Service) Restart(logOffset int64, a Ask) (ok bool, err error) {
 
 // A Decision ends a transaction. The offsets are those that the half message was answered with.
 type Decision struct {
+	// Allowed, unless nil, may refuse it for the half message's topic.
+	Allowed                func(topic string) error
 	Group                  []byte
 	LogOffset, QueueOffset int64
 	Commit                 bool
@@ -199,6 +201,11 @@ func (s *Service) Decide(d Decision, waiter store.Waiter) error {
 	}
 	if err != nil || m.SysFlag&sysFlagHalf == 0 || m.QueueOffset != d.QueueOffset || string(m.Properties.Get(message.ProducerGroup)) != string(d.Group) {
 		return refusal.Settled.Errorf("group %.255q has no half message at offsets %d and %d", d.Group, d.LogOffset, d.QueueOffset)
+	}
+	if t := s.topics.ByID(m.Queue.Topic); t != nil && d.Allowed != nil {
+		if err := d.Allowed(t.Name); err != nil {
+			return err
+		}
 	}
 	begin := s.store.Begin // a rollback copies nothing, so even a full disk takes it
 	if d.Commit {

@@ -44,7 +44,8 @@ func (*attendant) Rebalance(string)                   {}
 func (*attendant) Reply(string, *message.Stored) bool { return false }
 
 func (a *attendant) CheckTransaction(topic string, half *message.Stored) bool {
-	if len(a.out) == cap(a.out) {
+	// An SDK's producer group is its topic. A classic producer may give that name to its own.
+	if len(a.out) == cap(a.out) || string(half.Properties.Get(message.ProducerGroup)) != topic {
 		return false
 	}
 	own := *half

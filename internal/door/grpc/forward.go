@@ -234,7 +234,7 @@ func (e *Edge) asLeader(ctx context.Context, serve func(*Leader, caller) error) 
 		return status.Error(codes.Unavailable, "this copy does not lead")
 	}
 	arrived, _ := strconv.ParseInt(header(ctx, arrivedHeader), 10, 64) // 0 is unknown
-	err := serve(leader, caller{header(ctx, clientIDHeader+"-bin"), address, arrived})
+	err := serve(leader, caller{id: header(ctx, clientIDHeader+"-bin"), address: address, arrived: arrived})
 	if err == nil {
 		return nil
 	} else if pop.Ended(err) || errors.Is(err, errNoLeader) {

@@ -8,7 +8,6 @@ package grpc
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -23,10 +22,12 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/secure"
 )
 
 // Service is the name under which SDKs call.
@@ -50,10 +51,10 @@ const (
 
 // Options are what an edge needs.
 type Options struct {
-	Cluster   string
-	Directory Directory
-	// Certificate is nil for one that the edge makes and signs itself.
-	Certificate    *tls.Certificate
+	Cluster        string
+	Directory      Directory
+	Ports          *secure.Ports
+	Guard          *auth.Guard // nil if the node is open
 	MaxConnections int
 	MaxSendBytes   int64 // of the messages that wait to be stored
 	Log            *slog.Logger
@@ -102,7 +103,7 @@ func serverOptions(more ...grpc.ServerOption) []grpc.ServerOption {
 // broker which has none pays nothing for it.
 func (e *Edge) Serve(listener net.Listener) {
 	e.serveLazily(&limited{listener, make(chan struct{}, e.MaxConnections)}, &e.public, &publicService, serverOptions(
-		grpc.Creds(newEitherWay(e.Certificate)), grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.Creds(newEitherWay(e)), grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxConcurrentStreams(maxStreams), grpc.MaxHeaderListSize(maxHeaderBytes),
 	))
 	e.serveLazily(e.adopted, &e.inner, &innerService, serverOptions(grpc.MaxRecvMsgSize(maxForwardedBytes)))
@@ -156,7 +157,8 @@ func (e *Edge) Shutdown(ctx context.Context) {
 type caller struct {
 	id      string
 	address netip.AddrPort
-	arrived int64 // at the edge, in Unix milliseconds
+	arrived int64        // at the edge, in Unix milliseconds
+	user    *auth.Caller // only at the edge
 }
 
 // Headers. The last three pass only between nodes.
@@ -176,14 +178,21 @@ func header(ctx context.Context, name string) string {
 	return ""
 }
 
-func callerOf(ctx context.Context) (c caller, err error) {
-	if c.id = header(ctx, clientIDHeader); isBlank(c.id) || member.CheckID(c.id) != nil {
-		return c, fail(pb.Code_CLIENT_ID_REQUIRED, "the header %s must name the client, in up to 1,024 bytes", clientIDHeader)
-	}
+func (e *Edge) callerOf(ctx context.Context) (c caller, err error) {
 	c.arrived = time.Now().UnixMilli()
 	if p, ok := peer.FromContext(ctx); ok {
 		tcp, _ := p.Addr.(*net.TCPAddr)
 		c.address = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap().WithZone(""), tcp.AddrPort().Port())
+	}
+	if c.user, err = e.authenticate(ctx, c.address.Addr()); err != nil {
+		return c, err
+	}
+	// Streams and leases go by the id, and any client can claim any.
+	if c.id = header(ctx, clientIDHeader); !isBlank(c.id) && c.user != nil {
+		c.id += " for " + c.user.Name()
+	}
+	if isBlank(c.id) || member.CheckID(c.id) != nil {
+		return c, fail(pb.Code_CLIENT_ID_REQUIRED, "the header %s must name the client, in up to 1,024 bytes", clientIDHeader)
 	}
 	return c, nil
 }
@@ -204,11 +213,16 @@ func unary[Request, Response any](name string, serve func(*Edge, context.Context
 		e, _ := server.(*Edge)
 		defer e.contain(&err)
 		request := new(Request)
-		if err := decode(request); err != nil {
-			return nil, err
+		c, err := e.callerOf(ctx)
+		if err == nil || codeOf(err) == pb.Code_CLIENT_ID_REQUIRED { // a stranger's request is left unread
+			if err := decode(request); err != nil {
+				return nil, err
+			}
 		}
 		var response *Response
-		c, err := callerOf(ctx)
+		if err == nil {
+			err = authorise(c.user, request)
+		}
 		if err == nil {
 			response, err = serve(e, ctx, c, request)
 		}

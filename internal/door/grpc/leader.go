@@ -99,6 +99,7 @@ var storedStatuses = [...]*pb.Status{
 
 // A pendingSend waits for its message to be stored.
 type pendingSend struct {
+	pause   time.Duration // for its topic's quota
 	leader  *Leader
 	receipt send.Receipt
 	copies  replica.Copies
@@ -111,6 +112,8 @@ func (p *pendingSend) Done(err error) {
 }
 
 // send stores messages in order. It fails as a whole if the first does, or if the tenure ends.
+const maxQuotaPause = 2 * time.Second
+
 func (l *Leader) send(ctx context.Context, c caller, d *pb.Delivery) (*pb.SendResponse, error) {
 	var (
 		pending = make([]pendingSend, len(d.GetMessages()))
@@ -149,6 +152,13 @@ func (l *Leader) send(ctx context.Context, c caller, d *pb.Delivery) (*pb.SendRe
 			result.RecallHandle = wire.RecallHandle{Topic: m.GetTopic(), BrokerName: l.BrokerName, Due: p.receipt.Due, UniqueID: result.GetMessageId()}.String()
 		}
 	}
+	// The answer is held back, but not past the SDK's patience, or it would send them again.
+	if pause := min(pending[started-1].pause, maxQuotaPause); pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
 	response.Status = common(len(pending), func(i int) *pb.Status { return response.GetEntries()[i].GetStatus() })
 	return response, nil
 }
@@ -183,10 +193,13 @@ func (l *Leader) start(c caller, m *pb.Stored, p *pendingSend) (err error) {
 	if kind == topic.Transaction {
 		sender = l.attendantOf(c)
 	}
-	return l.Sends.Send(&send.Request{
+	r := &send.Request{
 		Sender: sender, FreshIDs: true, Topic: []byte(t.Name), Queue: queue, MaxReconsume: -1,
 		Messages: []message.Message{{Body: m.GetBody(), Properties: m.GetProperties(), SysFlag: m.GetSysFlag(), BornTime: m.GetBornTime(), BornHost: c.address}},
-	}, &p.receipt, p)
+	}
+	err = l.Sends.Send(r, &p.receipt, p)
+	p.pause = r.Pause
+	return err
 }
 
 func (l *Leader) endTransaction(ctx context.Context, _ caller, r *pb.EndTransactionRequest) (*pb.Outcome, error) {
@@ -196,7 +209,13 @@ func (l *Leader) endTransaction(ctx context.Context, _ caller, r *pb.EndTransact
 		return done, err
 	}
 	err = await(ctx, func(w store.Waiter) error {
-		return l.Transactions.Decide(txn.Decision{Group: []byte(r.GetTopic().GetName()), LogOffset: at.LogOffset, QueueOffset: at.QueueOffset, Commit: commit}, w)
+		stated := r.GetTopic().GetName()
+		return l.Transactions.Decide(txn.Decision{Group: []byte(stated), LogOffset: at.LogOffset, QueueOffset: at.QueueOffset, Commit: commit, Allowed: func(topic string) error {
+			if topic != stated {
+				return errBadTransaction
+			}
+			return nil
+		}}, w)
 	})
 	// A call may be repeated, or race a check. Either is fine if it says the same.
 	if errors.Is(err, txn.ErrDecided) && l.Queries.Committed(at.LogOffset) == commit {

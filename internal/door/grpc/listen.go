@@ -1,14 +1,8 @@
 package grpc
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
+	"context"
 	"errors"
-	"io"
 	"net"
 	"sync"
 	"time"
@@ -16,70 +10,41 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/apogee/apogee/internal/secure"
 	"github.com/apogee/apogee/internal/transport"
 )
 
 const (
-	tlsHandshake    = 0x16 // the first byte of one; HTTP/2 starts with a P
-	certificateLife = 10 * 365 * 24 * time.Hour
-	acceptBackoff   = 50 * time.Millisecond
+	acceptBackoff = 50 * time.Millisecond
+	// strangerTimeout is how long a connection to a closed server may take to make a call with credentials.
+	strangerTimeout = 20 * time.Second
 )
 
 // eitherWay takes TLS and cleartext on one port, since SDKs differ in their defaults.
 type eitherWay struct {
-	credentials.TransportCredentials // cleartext
-	tls                              credentials.TransportCredentials
+	credentials.TransportCredentials
+	edge *Edge
 }
 
-func newEitherWay(given *tls.Certificate) eitherWay {
-	certificate := sync.OnceValues(func() (*tls.Certificate, error) {
-		if given != nil {
-			return given, nil
-		}
-		return selfSigned()
-	})
-	return eitherWay{insecure.NewCredentials(), credentials.NewTLS(&tls.Config{
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return certificate() },
-	})}
-}
+func newEitherWay(e *Edge) eitherWay { return eitherWay{insecure.NewCredentials(), e} }
 
-func (c eitherWay) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	peeked := &peekedConn{Conn: conn, first: make([]byte, 1)}
-	if _, err := io.ReadFull(conn, peeked.first); err != nil {
-		return nil, nil, err
-	} else if peeked.first[0] == tlsHandshake {
-		return c.tls.ServerHandshake(peeked)
+func (c eitherWay) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, channel, err := c.edge.Ports.Accept(context.Background(), raw, "h2")
+	info := &connection{channel: channel, admit: func() {}}
+	if err == nil && c.edge.Guard != nil {
+		eviction := time.AfterFunc(strangerTimeout, func() { _ = raw.Close() })
+		info.admit = sync.OnceFunc(func() { eviction.Stop() })
 	}
-	return c.TransportCredentials.ServerHandshake(peeked)
+	return conn, info, err
 }
 
-type peekedConn struct {
-	net.Conn
-	first []byte
+// A connection is what its calls know of one.
+type connection struct {
+	channel secure.Channel
+	admit   func()
 }
 
-func (c *peekedConn) Read(b []byte) (int, error) {
-	if n := copy(b, c.first); n > 0 {
-		c.first = nil
-		return n, nil
-	}
-	return c.Conn.Read(b)
-}
-
-// selfSigned suits the SDKs that use TLS by default, which verify nothing.
-func selfSigned() (*tls.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "Apogee"}, DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback},
-		NotBefore: time.Now().Add(-24 * time.Hour), NotAfter: time.Now().Add(certificateLife),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
-}
+func (*connection) AuthType() string { return "apogee" }
 
 // A limited listener closes the connections that it has no slot for.
 type limited struct {

@@ -32,12 +32,17 @@ var noMessage = &pb.Status{Code: pb.Code_MESSAGE_NOT_FOUND, Message: "no new mes
 
 func (e *Edge) receive(s grpc.ServerStream) error {
 	r, ctx := new(pb.ReceiveRequest), s.Context()
-	if err := s.RecvMsg(r); err != nil {
-		return err
+	c, err := e.callerOf(ctx)
+	if err == nil {
+		if err := s.RecvMsg(r); err != nil {
+			return err
+		}
+		err = authorise(c.user, r)
 	}
 	var messages []*pb.Stored
-	c, err := callerOf(ctx)
 	if err == nil {
+		ctx, stop := whileValid(ctx, c.user)
+		defer stop()
 		messages, err = e.collect(ctx, c, r)
 	}
 	outcome := statusOK

@@ -1,6 +1,7 @@
 package grpc
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -36,6 +37,12 @@ func (e *Edge) send(ctx context.Context, c caller, r *pb.SendRequest) (*pb.SendR
 		} else if err := checkMessage(m); err != nil {
 			return nil, err
 		}
+	}
+	// Waiting takes none of the memory that other users' sends need.
+	if pause, err := c.user.Sending(len(messages)); err != nil {
+		return nil, err
+	} else if pause > 0 && !e.pause(ctx, pause) {
+		return nil, cmp.Or(ctx.Err(), errNoLeader)
 	}
 	if err := e.sendBytes.Acquire(ctx, bytes); err != nil {
 		return nil, err

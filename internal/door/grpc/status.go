@@ -48,6 +48,8 @@ var refusalCodes = [...]pb.Code{
 	refusal.WrongType:       pb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE,
 	refusal.Crowded:         pb.Code_TOO_MANY_REQUESTS,
 	refusal.OverQuota:       pb.Code_LITE_SUBSCRIPTION_QUOTA_EXCEEDED,
+	refusal.Unauthenticated: pb.Code_UNAUTHORIZED,
+	refusal.Throttled:       pb.Code_TOO_MANY_REQUESTS,
 }
 
 var (

@@ -65,7 +65,7 @@ func (e *Edge) notePublishing(c caller, topic string) {
 }
 
 func (e *Edge) telemetry(s grpc.ServerStream) error {
-	who, err := callerOf(s.Context())
+	who, err := e.callerOf(s.Context())
 	if err == nil {
 		// One SDK waits for the headers alone.
 		if err := s.SendHeader(nil); err != nil {
@@ -77,7 +77,8 @@ func (e *Edge) telemetry(s grpc.ServerStream) error {
 		return err
 	}
 	// Some SDKs show the frame, and others the stream's end.
-	reason, code := e.statusOf(err), codes.InvalidArgument
+	reason := e.statusOf(err)
+	code := cmp.Or(map[pb.Code]codes.Code{pb.Code_UNAUTHORIZED: codes.Unauthenticated, pb.Code_FORBIDDEN: codes.PermissionDenied}[reason.GetCode()], codes.InvalidArgument)
 	if reason.GetCode() >= pb.Code_INTERNAL_SERVER_ERROR {
 		return status.Error(codes.Unavailable, reason.GetMessage())
 	}
@@ -151,6 +152,8 @@ func (e *Edge) converse(s grpc.ServerStream, who caller) error {
 			}
 		case <-e.closing.Done():
 			return status.Error(codes.Unavailable, "this node is stopping")
+		case <-who.user.Valid().Done():
+			return status.Error(codes.Unavailable, "this user's rights have changed")
 		}
 		if err != nil {
 			return err
@@ -191,7 +194,7 @@ func checkSettings(s *pb.Settings) error {
 // attend presents the client's settings to every group, before it withdraws the last, and returns
 // the answer.
 func (c *client) attend() (*pb.TelemetryCommand, error) {
-	if err := checkSettings(c.settings); err != nil {
+	if err := cmp.Or(checkSettings(c.settings), authorise(c.user, c.settings)); err != nil {
 		return nil, err
 	}
 	settings := proto.CloneOf(c.settings)

@@ -33,6 +33,17 @@ func NewAPI(c *operate.Cluster) (http.Handler, *huma.OpenAPI) {
 	config.RejectUnknownQueryParameters = true
 	config.Formats = maps.Clone(config.Formats)
 	config.Formats["application/x-www-form-urlencoded"] = huma.DefaultJSONFormat // what curl -d calls any body
+	// A body that is refused would be quoted, with any password in it.
+	config.Transformers = []huma.Transformer{func(_ huma.Context, _ string, answer any) (any, error) {
+		if failure, ok := answer.(*huma.ErrorModel); ok {
+			for _, detail := range failure.Errors {
+				detail.Value = nil
+			}
+		}
+		return answer, nil
+	}}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"password": {Type: "http", Scheme: "basic"}}
+	config.Security = []map[string][]string{{"password": {}}, {}}
 	a := &api{humago.New(mux, config), c}
 	route(a, "GET /overview", "overview", "Every broker group's rates, lag and disk", func(ctx context.Context, _ *struct{}) (operate.Overview, error) {
 		return c.Overview(ctx)
@@ -43,6 +54,8 @@ func NewAPI(c *operate.Cluster) (http.Handler, *huma.OpenAPI) {
 	a.topics()
 	a.groups()
 	a.messages()
+	a.users()
+	a.sessions()
 	return mux, a.OpenAPI()
 }
 
@@ -50,6 +63,7 @@ var statuses = map[refusal.Kind]int{
 	refusal.Invalid: http.StatusBadRequest, refusal.IllegalMessage: http.StatusBadRequest, refusal.BadSubscription: http.StatusBadRequest,
 	refusal.WrongType: http.StatusBadRequest, refusal.Forbidden: http.StatusForbidden, refusal.Settled: http.StatusConflict,
 	refusal.NoTopic: http.StatusNotFound, refusal.NoGroup: http.StatusNotFound, refusal.NotFound: http.StatusNotFound,
+	refusal.Unauthenticated: http.StatusUnauthorized, refusal.Throttled: http.StatusTooManyRequests,
 	refusal.Unsupported: http.StatusNotImplemented, refusal.Unavailable: http.StatusServiceUnavailable,
 }
 
@@ -75,7 +89,7 @@ func operation(pattern, id, summary string) huma.Operation {
 
 // route adds an operation that answers with JSON.
 func route[Request, Answer any](a *api, pattern, id, summary string, serve func(context.Context, *Request) (Answer, error)) {
-	huma.Register(a.API, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{ Body Answer }, error) {
+	register(a, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{ Body Answer }, error) {
 		answer, err := serve(ctx, r)
 		return &struct{ Body Answer }{answer}, problem(err)
 	})
@@ -83,5 +97,5 @@ func route[Request, Answer any](a *api, pattern, id, summary string, serve func(
 
 // action adds one that answers with no content.
 func action[Request any](a *api, pattern, id, summary string, serve func(context.Context, *Request) error) {
-	huma.Register(a.API, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{}, error) { return nil, problem(serve(ctx, r)) })
+	register(a, operation(pattern, id, summary), func(ctx context.Context, r *Request) (*struct{}, error) { return nil, problem(serve(ctx, r)) })
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/operate"
 )
@@ -40,6 +41,9 @@ func (a *api) groups() {
 		return c.Explain(ctx, admin.GroupQuestion{Group: r.Group, Topic: r.Topic})
 	})
 	route(a, "PUT /groups/{group}", "putGroup", "Create a group, or change it", func(ctx context.Context, r *groupChange) (operate.Group, error) {
+		if err := toPut(ctx, (*auth.Caller).OnGroup, r.Group, func() error { _, err := c.Group(ctx, admin.GroupQuestion{Group: r.Group}); return err }); err != nil {
+			return operate.Group{}, err
+		}
 		return c.ChangeGroup(ctx, r.Group, orZero(r.Body), false)
 	})
 	route(a, "PATCH /groups/{group}", "changeGroup", "Change a group that exists", func(ctx context.Context, r *groupChange) (operate.Group, error) {
@@ -53,6 +57,10 @@ func (a *api) groups() {
 		Body operate.Reset
 	},
 	) (operate.ResetOutcome, error) {
+		caller := auth.CallerOf(ctx)
+		if err := caller.LogRefusal("reset "+r.Group, caller.OnTopic(auth.Sub|auth.Get|auth.Update, r.Body.Topic)); err != nil {
+			return operate.ResetOutcome{}, err
+		}
 		return c.Reset(ctx, r.Group, r.Body)
 	})
 	route(a, "GET /groups/{group}/dead-letters", "listDeadLetters", "A page of a group's dead letters", func(ctx context.Context, r *struct {
@@ -85,11 +93,20 @@ func (a *api) redrive() {
 	op.Description = "It goes on for as long as the request stays open, and skips letters that have been redriven, so it can be stopped and run again."
 	line := a.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[RedriveLine](), true, "")
 	op.Responses = map[string]*huma.Response{"200": {Description: "A line of JSON for each letter, and one at the end", Content: map[string]*huma.MediaType{jsonLines: {Schema: line}}}}
-	huma.Register(a.API, op, func(ctx context.Context, r *struct {
+	register(a, op, func(ctx context.Context, r *struct {
 		OfGroup
 		Body operate.Redrive
 	},
 	) (*huma.StreamResponse, error) {
+		// A consumer can give its dead letter any origin, so a user says which topic it means to write to.
+		caller := auth.CallerOf(ctx)
+		denied := caller.OnEverything(auth.Update)
+		if denied != nil && r.Body.Origin != "" && len(r.Body.Letters) == 0 {
+			denied = caller.OnTopic(auth.Pub|auth.Update, r.Body.Origin)
+		}
+		if caller.LogRefusal("redrive "+r.Group, denied) != nil {
+			return nil, problem(denied)
+		}
 		// What is wrong from the start gets a status of its own.
 		if _, err := a.cluster.DeadLetters(ctx, r.Group, admin.Query{Criteria: r.Body.Criteria, Start: admin.End}, ""); err != nil {
 			return nil, problem(err)

@@ -11,7 +11,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/operate"
+	"github.com/apogee/apogee/internal/secure"
 )
 
 // Options are what the door serves.
@@ -19,6 +21,7 @@ type Options struct {
 	// Ready reports whether clients can be served.
 	Ready   func() bool
 	Cluster *operate.Cluster
+	Ports   *secure.Ports
 	// Each of these is called once, when it is first asked for.
 	Metrics, Console func() http.Handler
 	// Name is the one host name, but for localhost, by which a connection from this machine may call it.
@@ -28,16 +31,16 @@ type Options struct {
 // Handler serves /healthz, the console, the API, the metrics and the profiles.
 func Handler(o Options) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/", lazily(o.Console))
+	mux.Handle("/", only(Reads, lazily(o.Console)))
 	mux.Handle("/api/", lazily(func() http.Handler {
 		handler, _ := NewAPI(o.Cluster)
 		return handler
 	}))
-	mux.Handle("GET /metrics", lazily(o.Metrics))
+	mux.Handle("GET /metrics", only(Reads, lazily(o.Metrics)))
 	for path, serve := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace} {
-		mux.Handle("/debug/pprof/"+path, forThisMachine(serve))
+		mux.Handle("/debug/pprof/"+path, only((*auth.Caller).AsSuper, forThisMachine(serve)))
 	}
-	guarded := sameOrigin(mux, o.Name)
+	guarded := sameOrigin(authenticated(mux, o.Ports, o.Cluster.Guard), o.Name)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path != "/healthz": // which probes call by any name
@@ -89,10 +92,10 @@ func sameOrigin(next http.Handler, ownName string) http.Handler {
 	})
 }
 
-// forThisMachine is for what only an administrator may see.
+// forThisMachine stands in for a login on an open server.
 func forThisMachine(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !isLoopback(r.RemoteAddr) || r.Header.Get("X-Forwarded-For")+r.Header.Get("Forwarded") != "" {
+		if auth.CallerOf(r.Context()) == nil && (!isLoopback(r.RemoteAddr) || r.Header.Get("X-Forwarded-For")+r.Header.Get("Forwarded") != "") {
 			http.Error(w, "profiles are served only to this machine; use ssh -L or kubectl port-forward", http.StatusForbidden)
 			return
 		}

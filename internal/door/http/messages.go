@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/operate"
 	"github.com/apogee/apogee/internal/refusal"
@@ -91,6 +92,14 @@ func (a *api) messages() {
 		}
 		return c.Browse(ctx, q, b.Cursor)
 	}
+	settle := func(commit bool) func(context.Context, *OfMessage) error {
+		return func(ctx context.Context, r *OfMessage) error {
+			if err := a.onTopicOf(ctx, r, auth.Pub|auth.Update); err != nil {
+				return err
+			}
+			return c.Settle(ctx, admin.Ref(*r), commit)
+		}
+	}
 	route(a, "POST /topics/{topic}/messages", "send", "Send the request's body as a message", func(ctx context.Context, r *sending) (client.Receipt, error) {
 		m, err := r.message()
 		if err != nil {
@@ -107,6 +116,9 @@ func (a *api) messages() {
 		return browse(ctx, r.Browsing, admin.Queued, r.Topic, r.Start)
 	})
 	route(a, "GET /messages/{broker}/{logOffset}", "getMessage", "One message, with up to 2 MiB of its body", func(ctx context.Context, r *OfMessage) (admin.Message, error) {
+		if err := a.onTopicOf(ctx, r, auth.Sub|auth.Get); err != nil {
+			return admin.Message{}, err
+		}
 		return c.Message(ctx, admin.Ref(*r))
 	})
 	route(a, "GET /trace", "trace", "The story of each message that has an id or a key", func(ctx context.Context, r *struct {
@@ -120,15 +132,14 @@ func (a *api) messages() {
 		return browse(ctx, r.Browsing, admin.Timers, r.Topic, admin.Oldest)
 	})
 	action(a, "DELETE /timers/{broker}/{logOffset}", "cancelTimer", "Keep one from being delivered", func(ctx context.Context, r *OfMessage) error {
+		if err := a.onTopicOf(ctx, r, auth.Pub|auth.Update); err != nil {
+			return err
+		}
 		return c.CancelTimer(ctx, admin.Ref(*r))
 	})
 	route(a, "GET /transactions", "listTransactions", "A page of the undecided transactions, the oldest first", func(ctx context.Context, r *held) (operate.Messages, error) {
 		return browse(ctx, r.Browsing, admin.Transactions, r.Topic, admin.Oldest)
 	})
-	action(a, "POST /transactions/{broker}/{logOffset}/commit", "commit", "Deliver one's message", func(ctx context.Context, r *OfMessage) error {
-		return c.Settle(ctx, admin.Ref(*r), true)
-	})
-	action(a, "POST /transactions/{broker}/{logOffset}/rollback", "rollBack", "Discard one's message", func(ctx context.Context, r *OfMessage) error {
-		return c.Settle(ctx, admin.Ref(*r), false)
-	})
+	action(a, "POST /transactions/{broker}/{logOffset}/commit", "commit", "Deliver one's message", settle(true))
+	action(a, "POST /transactions/{broker}/{logOffset}/rollback", "rollBack", "Discard one's message", settle(false))
 }

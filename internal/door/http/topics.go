@@ -3,6 +3,7 @@ package http
 import (
 	"context"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/operate"
 )
@@ -41,6 +42,9 @@ func (a *api) topics() {
 		return c.Topic(ctx, r.Topic)
 	})
 	route(a, "PUT /topics/{topic}", "putTopic", "Create a topic, or change it", func(ctx context.Context, r *topicChange) (operate.Topic, error) {
+		if err := toPut(ctx, (*auth.Caller).OnTopic, r.Topic, func() error { _, err := c.Topic(ctx, r.Topic); return err }); err != nil {
+			return operate.Topic{}, err
+		}
 		return c.ChangeTopic(ctx, r.Topic, orZero(r.Body), r.Brokers, false)
 	})
 	route(a, "PATCH /topics/{topic}", "changeTopic", "Change a topic that exists", func(ctx context.Context, r *topicChange) (operate.Topic, error) {

@@ -3,12 +3,19 @@ package nameserver
 import (
 	"slices"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/wire"
 )
 
+// topics returns those on which the caller has any right.
+func (s *session) topics(cluster string) []string {
+	caller := s.conn.Caller()
+	return slices.DeleteFunc(slices.Clone(s.registry.Topics(cluster)), func(name string) bool { return caller.OnTopic(auth.All, name) != nil })
+}
+
 func (s *session) allTopics(request *wire.Command) error {
-	s.success(request).SendJSON(wire.TopicList{Topics: s.registry.Topics(namesrv.AnyCluster)})
+	s.success(request).SendJSON(wire.TopicList{Topics: s.topics(namesrv.AnyCluster)})
 	return nil
 }
 
@@ -18,7 +25,7 @@ func (s *session) topicsOfCluster(request *wire.Command) error {
 	if p.Err != nil {
 		return p.Err
 	}
-	s.success(request).SendJSON(wire.TopicList{Topics: s.registry.Topics(cluster)})
+	s.success(request).SendJSON(wire.TopicList{Topics: s.topics(cluster)})
 	return nil
 }
 

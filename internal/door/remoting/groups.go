@@ -3,17 +3,26 @@ package remoting
 import (
 	"cmp"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/wire"
 )
+
+func (s *session) putGroup(c group.Config) error {
+	caller := s.conn.Caller()
+	if err := caller.LogRefusal("update a group", caller.OnGroup(putting(s.Groups.Find(c.Name) != nil), c.Name)); err != nil {
+		return err
+	}
+	return s.Groups.Put(c)
+}
 
 func (s *session) updateGroup(request *wire.Command) error {
 	var c group.Config
 	if err := wire.UnmarshalBody(request.Body, &c); err != nil {
 		return err
 	}
-	return s.done(request.Header, s.Groups.Put(c))
+	return s.done(request.Header, s.putGroup(c))
 }
 
 func (s *session) updateGroups(request *wire.Command) error {
@@ -23,7 +32,7 @@ func (s *session) updateGroups(request *wire.Command) error {
 	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
 		return err
 	}
-	return s.done(request.Header, applyEach(body.Groups, s.Groups.Put))
+	return s.done(request.Header, applyEach(body.Groups, s.putGroup))
 }
 
 func (s *session) deleteGroup(request *wire.Command) error {
@@ -54,7 +63,9 @@ func (s *session) groupConfigs(request *wire.Command) error {
 	}
 	body.Groups = map[string]*group.Config{}
 	for _, c := range s.Groups.All() {
-		body.Groups[c.Name] = c
+		if s.conn.Caller().OnGroup(auth.List|auth.Get, c.Name) == nil {
+			body.Groups[c.Name] = c
+		}
 	}
 	return s.answer(request, body, nil)
 }

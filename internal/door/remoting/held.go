@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/retry"
 	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
@@ -11,12 +12,21 @@ import (
 
 // These requests concern messages that the broker holds back: halves, timers and retries.
 
+// allowed returns the check for a message that a request names by its offset, or nil on an open broker.
+func (s *session) allowed(actions auth.Actions) func(topic string) error {
+	caller := s.conn.Caller()
+	if caller == nil {
+		return nil
+	}
+	return func(topic string) error { return caller.OnTopicOfMessage(actions, topic) }
+}
+
 func (s *session) endTransaction(request *wire.Command) error {
 	params := request.Params()
 	outcome := params.Int("commitOrRollback")
 	d := txn.Decision{
 		Group: params.Bytes("producerGroup"), Commit: outcome == wire.Commit,
-		LogOffset: params.Int64("commitLogOffset"), QueueOffset: params.Int64("tranStateTableOffset"),
+		LogOffset: params.Int64("commitLogOffset"), QueueOffset: params.Int64("tranStateTableOffset"), Allowed: s.allowed(auth.Pub),
 	}
 	if params.Err != nil || outcome != wire.Commit && outcome != wire.Rollback {
 		return s.done(request.Header, params.Err)
@@ -26,6 +36,9 @@ func (s *session) endTransaction(request *wire.Command) error {
 
 // CheckTransaction implements member.Client.
 func (s *session) CheckTransaction(topic string, half *message.Stored) bool {
+	if s.conn.Caller().OnTopic(auth.Pub, topic) != nil { // any client can claim any producer group
+		return false
+	}
 	records, uniqueID := s.newRecords(), half.Properties.Get(message.UniqueID)
 	records.add(topic, half)
 	defer records.body.Release()
@@ -70,7 +83,7 @@ func (s *session) sendBack(request *wire.Command) error {
 	params := request.Params()
 	f := retry.Failure{
 		Group: params.String("group"), LogOffset: params.Int64("offset"),
-		Level: params.IntOr("delayLevel", 0), MaxTimes: params.IntOr("maxReconsumeTimes", -1),
+		Level: params.IntOr("delayLevel", 0), MaxTimes: params.IntOr("maxReconsumeTimes", -1), Allowed: s.allowed(auth.Sub),
 	}
 	if params.Err != nil {
 		return params.Err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -46,7 +47,13 @@ func (s *session) viewMessage(request *wire.Command) error {
 	if params.Err != nil {
 		return params.Err
 	}
-	if err := s.Queries.ByLogOffset(logOffset, func(t *topic.Topic, m *message.Stored) { records.add(t.Name, m) }); err != nil {
+	var denied error
+	err := s.Queries.ByLogOffset(logOffset, func(t *topic.Topic, m *message.Stored) {
+		if denied = s.conn.Caller().OnTopicOfMessage(auth.Sub|auth.Get, t.Name); denied == nil {
+			records.add(t.Name, m)
+		}
+	})
+	if err = cmp.Or(err, denied); err != nil {
 		return err
 	}
 	s.conn.Reply(request.Header, wire.Success).SendBuffer(records.body)

@@ -37,6 +37,11 @@ func (s *session) send(request *wire.Command) error {
 	if err := s.decodeMessages(&h, request.Body); err != nil {
 		return err
 	}
+	caller := s.conn.Caller()
+	pause, err := caller.Sending(len(s.messages))
+	if err != nil {
+		return err
+	}
 	isReply := request.Code == wire.SendReply || request.Code == wire.SendReplyV2
 	if isReply && len(s.messages) == 1 {
 		if err := s.Sends.Reply(string(h.Topic), &s.messages[0]); refusal.KindOf(err) == refusal.NotOnline {
@@ -48,7 +53,7 @@ func (s *session) send(request *wire.Command) error {
 	}
 	r := send.Request{
 		Sender: s, Topic: h.Topic, Queue: h.QueueID, Messages: s.messages,
-		Template: h.Template, TemplateQueues: h.TemplateQueues, MaxReconsume: int(h.MaxReconsume), IsReply: isReply,
+		Template: h.Template, TemplateQueues: h.TemplateQueues, MaxReconsume: int(h.MaxReconsume), IsReply: isReply, User: caller.Name(),
 	}
 	if request.WantsReply() {
 		r.Origin = &s.origin
@@ -56,10 +61,10 @@ func (s *session) send(request *wire.Command) error {
 	p, _ := pendingSends.Get().(*pendingSend)
 	p.session, p.request, p.count = s, request.Header, len(s.messages)
 	p.hold = s.conn.Hold(len(request.Body) + len(h.Properties))
-	err := s.Sends.Send(&r, &p.receipt, p)
-	if err != nil {
+	if err = s.Sends.Send(&r, &p.receipt, p); err != nil {
 		s.conn.Release(p.hold)
 	}
+	s.conn.Pause(max(pause, r.Pause))
 	return err
 }
 
@@ -120,6 +125,9 @@ func (p *pendingSend) Done(err error) {
 
 // Reply implements member.Client. The client's answer would say nothing, so none is asked for.
 func (s *session) Reply(topic string, reply *message.Stored) bool {
+	if _, user := send.SplitReplyTo(reply.Properties); s.conn.Caller() != nil && user != s.conn.Caller().Name() {
+		return false
+	}
 	push := s.conn.Notify(wire.PushReply)
 	for _, field := range [][2]string{
 		{"producerGroup", "-"}, {"topic", topic}, {"defaultTopic", message.TemplateTopic}, {"defaultTopicQueueNums", "1"},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/attribute"
 	"github.com/apogee/apogee/internal/broker/growth"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -15,10 +16,21 @@ import (
 const singleTag, multiTag = "SINGLE_TAG", "MULTI_TAG"
 
 func (s *session) putTopic(c wire.TopicConfig, force bool) error {
+	caller := s.conn.Caller()
+	if err := caller.LogRefusal("update a topic", caller.OnTopic(putting(s.Topics.Find(c.Name) != nil), c.Name)); err != nil {
+		return err
+	}
 	return s.Admin.PutTopic(c.Name, topic.Config{
 		ReadQueues: c.ReadQueues, WriteQueues: c.WriteQueues, Perm: c.Perm,
 		Order: c.Order, MultiTag: c.FilterType == multiTag, SysFlag: c.SysFlag,
 	}, c.Attributes, force)
+}
+
+func putting(exists bool) auth.Actions {
+	if exists {
+		return auth.Update
+	}
+	return auth.Create
 }
 
 func topicConfigOf(t *topic.Topic) wire.TopicConfig {
@@ -110,7 +122,9 @@ func (s *session) expandTopic(request *wire.Command) error {
 func (s *session) topicConfigs(request *wire.Command) error {
 	body := wire.TopicConfigs{Topics: map[string]wire.TopicConfig{}}
 	for _, t := range s.Topics.All() {
-		body.Topics[t.Name] = topicConfigOf(t)
+		if s.conn.Caller().OnTopic(auth.List|auth.Get, t.Name) == nil {
+			body.Topics[t.Name] = topicConfigOf(t)
+		}
 	}
 	return s.answer(request, body, nil)
 }
