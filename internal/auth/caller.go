@@ -100,7 +100,7 @@ func (c *Caller) OnTopic(actions Actions, name string) error {
 		} else if actions&Pub != 0 { // consumers send failed messages back
 			actions = actions&^Pub | Sub
 		}
-		return c.OnGroup(actions, owner)
+		return c.check(actions, Group, owner)
 	}
 	return c.check(actions, Topic, name)
 }

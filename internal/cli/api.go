@@ -20,6 +20,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee/apogee/internal/address"
+	"github.com/apogee/apogee/internal/auth"
 	httpdoor "github.com/apogee/apogee/internal/door/http"
 	"github.com/apogee/apogee/internal/server"
 )
@@ -111,6 +112,11 @@ func (s *session) open(r request) (io.ReadCloser, error) {
 			return nil, fmt.Errorf("--server: %w", err)
 		}
 		call.Header.Set("Content-Type", "application/json")
+		if c := credentials(); c.AccessKey != "" { // so that the password itself is not sent
+			date, authorization := auth.SignDate(c.AccessKey, c.SecretKey, time.Now())
+			call.Header.Set(auth.DateHeader, date)
+			call.Header.Set("Authorization", authorization)
+		}
 		response, err := apiClient.Do(call)
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 			if first == nil {

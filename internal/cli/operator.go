@@ -14,8 +14,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/apogee/apogee/internal/address"
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/remote"
+	"github.com/apogee/apogee/internal/wire"
 )
 
 // An action is what an operator's command does. It returns what --json prints, and how to say that to people.
@@ -34,6 +36,7 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 			return err
 		}
 		pool := remote.NewPool(new(net.Dialer).DialContext)
+		pool.Credentials = credentials()
 		defer pool.Close()
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
@@ -55,6 +58,15 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 		return nil
 	}
 	return command
+}
+
+// credentials come only from variables, since other users can see a command line.
+func credentials() wire.Credentials {
+	c := wire.Credentials{AccessKey: os.Getenv("APOGEE_ACCESS_KEY"), SecretKey: os.Getenv("APOGEE_SECRET_KEY")}
+	if password := os.Getenv("APOGEE_ADMIN_PASSWORD"); c.AccessKey == "" && password != "" {
+		c.AccessKey, c.SecretKey = auth.Admin, password
+	}
+	return c
 }
 
 func nameServersFlag(f *pflag.FlagSet) {

@@ -33,7 +33,7 @@ func clientFlags(command *cobra.Command) func() client.Config {
 	nameServersFlag(command.Flags())
 	return func() client.Config {
 		return client.Config{
-			NameServers: nameServerList(command.Flags()), AccessKey: os.Getenv("APOGEE_ACCESS_KEY"), SecretKey: os.Getenv("APOGEE_SECRET_KEY"),
+			NameServers: nameServerList(command.Flags()), AccessKey: credentials().AccessKey, SecretKey: credentials().SecretKey,
 			Logger: slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
 		}
 	}

@@ -86,8 +86,8 @@ func (c *Cluster) Users(ctx context.Context) (all Users, err error) {
 	return all, nil
 }
 
-// A User is one, with the broker groups that learn of any change to it only when they are back.
-type User struct {
+// An Account is a user, with the broker groups that learn of any change to it only when they are back.
+type Account struct {
 	auth.User
 	Reach
 }
@@ -95,7 +95,7 @@ type User struct {
 func errNoUser(name string) error { return refusal.NotFound.Errorf("there is no user %.80q", name) }
 
 // User returns one.
-func (c *Cluster) User(ctx context.Context, name string) (u User, err error) {
+func (c *Cluster) User(ctx context.Context, name string) (u Account, err error) {
 	if _, u.Reach, err = c.readUsers(ctx); err != nil {
 		return u, err
 	} else if name == auth.Admin {
@@ -119,7 +119,7 @@ const (
 )
 
 // ChangeUser creates or changes a user. One that loses a right by it loses its connections.
-func (c *Cluster) ChangeUser(ctx context.Context, name string, change auth.Change, presence Presence) (User, error) {
+func (c *Cluster) ChangeUser(ctx context.Context, name string, change auth.Change, presence Presence) (Account, error) {
 	return c.rewriteUser(ctx, name, func(old auth.Record) (auth.Record, error) {
 		if presence == Existing && !old.Exists() {
 			return old, errNoUser(name)
@@ -144,7 +144,7 @@ func (c *Cluster) DeleteUser(ctx context.Context, name string) (Reach, error) {
 }
 
 // rewriteUser lets the first group that answers settle a race between two changes.
-func (c *Cluster) rewriteUser(ctx context.Context, name string, rewrite func(auth.Record) (auth.Record, error)) (u User, err error) {
+func (c *Cluster) rewriteUser(ctx context.Context, name string, rewrite func(auth.Record) (auth.Record, error)) (u Account, err error) {
 	if name == auth.Admin && c.Guard != nil {
 		return u, refusal.Invalid.Errorf("%s is not stored: its password is each node's APOGEE_ADMIN_PASSWORD; choose another name", name)
 	}
@@ -174,6 +174,6 @@ func (c *Cluster) rewriteUser(ctx context.Context, name string, rewrite func(aut
 		if err == nil {
 			err = c.Guard.Users.Merge(r)
 		}
-		return User{r.User, Reach{Unreachable: append(reach.Unreachable, late.Unreachable...)}}, err
+		return Account{r.User, Reach{Unreachable: append(reach.Unreachable, late.Unreachable...)}}, err
 	}
 }

@@ -32,6 +32,7 @@ type world struct {
 	pool     *remote.Pool
 	machines []*machine
 	leaving  []io.Closer
+	closed   bool // machines that are added let in only users
 }
 
 // A machine is at 10.0.0.N, with the usual ports.
@@ -72,6 +73,10 @@ func (w *world) machine(role server.Role, options ...func(*server.Config)) *mach
 	c := &m.config
 	c.Role, c.Host, c.Insecure, c.DataDir, c.SegmentBytes = role, m.ip.String(), true, "data", 16<<10
 	c.Log = slog.New(slog.NewTextHandler(w.t.Output(), nil)).With("machine", len(w.machines)+1)
+	if w.closed {
+		closed(c)
+		c.ClusterSecret = clusterSecret
+	}
 	for _, option := range options {
 		option(c)
 	}

@@ -12,18 +12,24 @@ import (
 
 // A browser calls the HTTP port.
 type browser struct {
-	t       *testing.T
-	address func() string
-	client  *http.Client
+	t              *testing.T
+	address        func() string
+	client         *http.Client
+	user, password string
+}
+
+func (b browser) as(user, password string) browser {
+	b.user, b.password = user, password
+	return b
 }
 
 func (b *broker) browser() browser {
-	return browser{b.t, func() string { return b.HTTP }, &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
+	return browser{t: b.t, address: func() string { return b.HTTP }, client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}}
 }
 
 func (m *machine) browser() browser {
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: m.outside.Dial}
-	return browser{m.t, func() string { return m.HTTP }, &http.Client{Transport: transport}}
+	return browser{t: m.t, address: func() string { return m.HTTP }, client: &http.Client{Transport: transport}}
 }
 
 // An answer is one from the HTTP port.
@@ -41,6 +47,9 @@ func (b browser) call(request, body string, headers ...string) answer {
 	r, err := http.NewRequestWithContext(b.t.Context(), method, "http://"+b.address()+path, strings.NewReader(body))
 	if err != nil {
 		b.t.Fatal(err)
+	}
+	if b.user != "" {
+		r.SetBasicAuth(b.user, b.password)
 	}
 	for i := 0; i < len(headers); i += 2 {
 		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {

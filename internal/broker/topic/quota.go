@@ -16,6 +16,13 @@ func parseRate(text string) (int, error) {
 	return int(rate), nil
 }
 
+func checkRate(name, value string) (err error) {
+	if name == rateAttribute {
+		_, err = parseRate(value)
+	}
+	return err
+}
+
 // SendRate returns the topic's quota, or 0.
 func (c *Config) SendRate() (rate int) {
 	if text, set := c.Attributes[rateAttribute]; set {

@@ -2,6 +2,7 @@
 package topic
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -99,7 +100,7 @@ func (c *Config) check() error {
 			return refusal.Invalid.Errorf("a topic has no attribute %q; use one of %v", name, slices.Sorted(maps.Keys(attributeValues)))
 		} else if values != nil && !slices.Contains(values, value) {
 			return refusal.Unsupported.Errorf("Apogee does not support %s=%s; use one of %v", name, value, values)
-		} else if err := checkRetention(name, value); err != nil {
+		} else if err := cmp.Or(checkRetention(name, value), checkRate(name, value)); err != nil {
 			return refusal.Invalid.Errorf("the attribute %s: %v", name, err)
 		}
 	}

@@ -254,6 +254,17 @@ func stream(name string, fromClient bool, serve func(*Edge, grpc.ServerStream) e
 
 func outcome[Request any](_ *Request, s *pb.Status) *pb.Outcome { return &pb.Outcome{Status: s} }
 
+// Methods returns the names of the calls that SDKs can make.
+func Methods() (names []string) {
+	for _, m := range publicService.Methods {
+		names = append(names, m.MethodName)
+	}
+	for _, s := range publicService.Streams {
+		names = append(names, s.StreamName)
+	}
+	return names
+}
+
 var publicService = grpc.ServiceDesc{
 	ServiceName: Service, HandlerType: (*any)(nil),
 	Methods: []grpc.MethodDesc{

@@ -28,6 +28,8 @@ type Client struct {
 	Header wire.Header
 	// Socket is the connection itself, to close or to write bytes that are no frame.
 	Socket net.Conn
+	// As, if set, signs each request.
+	As wire.Credentials
 
 	t       testing.TB
 	reader  *wire.Reader
@@ -72,25 +74,29 @@ func (c *Client) Encode(code wire.Code, fields Fields, body any) (frame []byte, 
 	c.opaque++
 	header := c.Header
 	header.Code, header.Opaque = code, c.opaque
-	var e wire.Encoder
-	e.Begin(header, "")
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		e.String(name, fmt.Sprint(fields[name]))
-	}
+	var text []byte
 	switch body := body.(type) {
 	case nil:
-		e.End(0)
 	case []byte:
-		e.EndWithBody(body)
+		text = body
 	case string:
-		e.EndWithBody([]byte(body))
+		text = []byte(body)
 	default:
-		text, err := wire.MarshalBody(body)
-		if err != nil {
+		var err error
+		if text, err = wire.MarshalBody(body); err != nil {
 			c.t.Fatal(err)
 		}
-		e.EndWithBody(text)
 	}
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		pairs = append(pairs, name, fmt.Sprint(fields[name]))
+	}
+	var e wire.Encoder
+	e.Begin(header, "")
+	for pairs = c.As.Sign(pairs, text); len(pairs) > 0; pairs = pairs[2:] {
+		e.String(pairs[0], pairs[1])
+	}
+	e.EndWithBody(text)
 	return e.B, c.opaque
 }
 

@@ -54,6 +54,7 @@ const (
 	Code_ILLEGAL_POLLING_TIME                Code = 40018
 	Code_ILLEGAL_OFFSET                      Code = 40019
 	Code_ILLEGAL_LITE_TOPIC                  Code = 40020
+	Code_UNAUTHORIZED                        Code = 40100
 	Code_FORBIDDEN                           Code = 40300
 	Code_NOT_FOUND                           Code = 40400
 	Code_MESSAGE_NOT_FOUND                   Code = 40401
@@ -98,6 +99,7 @@ var (
 		40018: "ILLEGAL_POLLING_TIME",
 		40019: "ILLEGAL_OFFSET",
 		40020: "ILLEGAL_LITE_TOPIC",
+		40100: "UNAUTHORIZED",
 		40300: "FORBIDDEN",
 		40400: "NOT_FOUND",
 		40401: "MESSAGE_NOT_FOUND",
@@ -139,6 +141,7 @@ var (
 		"ILLEGAL_POLLING_TIME":                40018,
 		"ILLEGAL_OFFSET":                      40019,
 		"ILLEGAL_LITE_TOPIC":                  40020,
+		"UNAUTHORIZED":                        40100,
 		"FORBIDDEN":                           40300,
 		"NOT_FOUND":                           40400,
 		"MESSAGE_NOT_FOUND":                   40401,
@@ -4005,7 +4008,7 @@ const file_internal_door_grpc_pb_messaging_proto_rawDesc = "" +
 	"$recover_orphaned_transaction_command\x18\x05 \x01(\v2\".apogee.messaging.TransactionCheckH\x00R!recoverOrphanedTransactionCommand\x12g\n" +
 	"\x1fnotify_unsubscribe_lite_command\x18\t \x01(\v2\x1e.apogee.messaging.LiteEvictionH\x00R\x1cnotifyUnsubscribeLiteCommandB\t\n" +
 	"\acommandB\t\n" +
-	"\a_status*\xa6\b\n" +
+	"\a_status*\xba\b\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x02OK\x10\xa0\x9c\x01\x12\x16\n" +
@@ -4030,7 +4033,8 @@ const file_internal_door_grpc_pb_messaging_proto_rawDesc = "" +
 	"\x12CLIENT_ID_REQUIRED\x10Ѹ\x02\x12\x1a\n" +
 	"\x14ILLEGAL_POLLING_TIME\x10Ҹ\x02\x12\x14\n" +
 	"\x0eILLEGAL_OFFSET\x10Ӹ\x02\x12\x18\n" +
-	"\x12ILLEGAL_LITE_TOPIC\x10Ը\x02\x12\x0f\n" +
+	"\x12ILLEGAL_LITE_TOPIC\x10Ը\x02\x12\x12\n" +
+	"\fUNAUTHORIZED\x10\xa4\xb9\x02\x12\x0f\n" +
 	"\tFORBIDDEN\x10\xec\xba\x02\x12\x0f\n" +
 	"\tNOT_FOUND\x10л\x02\x12\x17\n" +
 	"\x11MESSAGE_NOT_FOUND\x10ѻ\x02\x12\x15\n" +
