@@ -23,7 +23,7 @@ func (s *shop) addMarkup() {
 	s.api("PUT /topics/odd", `{"queues":1}`)
 	s.api("PUT /groups/odd-members", fmt.Sprintf(`{"attributes":%s}`, attributes))
 	s.addOffline("odd-members", "odd")
-	s.consume(client.ConsumerOptions{Group: "odd-letters"}, client.Subscription{Topic: "odd"}, failingOnce(func(*client.Delivery) bool { return true }))
+	s.consume(client.ConsumerOptions{Group: "odd-letters"}, client.Subscription{Topic: "odd"}, failingOnce(func(d *client.Delivery) bool { return d.OrderKey() != "" }))
 	m := client.Message{Topic: "odd", Body: []byte(markup), Tag: markup, Keys: []string{markup}, OrderKey: markup, Properties: map[string]string{markup: markup}}
 	s.send(m)
 	s.leaveUndecided(m)

@@ -29,7 +29,7 @@ func (s site) api(request, body string) string {
 	r, err := http.NewRequestWithContext(s.t.Context(), method, s.address+"/api/v1"+path, strings.NewReader(body))
 	var response *http.Response
 	if err == nil {
-		response, err = http.DefaultClient.Do(r) //nolint:bodyclose // below
+		response, err = http.DefaultClient.Do(r)
 	}
 	if err != nil {
 		s.t.Errorf("%s: %v", request, err)
@@ -156,7 +156,9 @@ func (s *shop) leaveUndecided(m client.Message) {
 func (s *shop) addTenants() {
 	var creating sync.WaitGroup
 	for i := range 60 {
-		creating.Go(func() { s.api(fmt.Sprintf("PUT /topics/tenant-%02d?brokers=%s", i, s.groups[i%3].Name), `{"queues":1}`) })
+		creating.Go(func() {
+			s.api(fmt.Sprintf("PUT /topics/tenant-%02d?brokers=%s", i, s.groups[i%3].Name), `{"queues":1}`)
+		})
 	}
 	creating.Wait()
 }

@@ -37,6 +37,12 @@ scenario('what is sent shows in the tail', { refusals: [400] }, async page => {
 
   await sees(page, '第二行', '#tail td');
   assert.equal(await page.locator('#tail tbody tr').count(), 1);
+
+  await page.getByLabel('Keep up to date').uncheck();
+  for (let round = 0; round < 10; round++) await Promise.all(Array.from({ length: 50 }, () => api('POST /topics/page-views/messages?property=size=3', 'flood')));
+  await page.getByLabel('Keep up to date').check();
+  await page.getByText('some are left out').waitFor();
+  assert.ok(await page.locator('#tail tbody tr').count() <= 200);
 });
 
 scenario('dead letters are filtered and redriven', {}, async page => {

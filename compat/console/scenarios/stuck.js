@@ -46,6 +46,13 @@ scenario('markup stays text', { refusals: [400, 404] }, async page => {
   await comesToShow(page, '/groups/odd-members', markup, '.finding .preview');
   await sees(page, 'Members subscribe differently');
   await showsIt(9);
+
+  await api('DELETE /topics/odd');
+  await page.goto('/groups/odd-letters/dead-letters');
+  await press(page, 'Redrive all');
+  await answer(page, 'all its dead letters', 'Redrive all');
+  await sees(page, /Finished.*Failed: 1\..*its topic "odd"/s, '#progress');
+  await showsIt(3);
 });
 
 scenario('a stuck group names the queue, the message, the client and the time', {}, async page => {

@@ -57,12 +57,12 @@ func TestEveryFindingIsWordedFromItsFields(t *testing.T) {
 	for _, cause := range valuesOf[admin.Finding]("Cause") {
 		g.Findings = append(g.Findings, admin.Finding{
 			Cause: admin.Cause(cause), Since: noon.Add(-90 * time.Second), Topic: "orders", Message: &oddLetter, Clients: []admin.Client{oddClient},
-			Place: &admin.Place{Broker: "broker-b", Queue: 3, Committed: 1234}, Client: markup, Attempt: 2, Detail: markup,
+			Place: &admin.Place{Broker: "broker-b", Queue: 3, Committed: 1234}, Client: markup, Attempt: 2, Detail: markup, Until: noon.Add(time.Minute),
 		})
 	}
 	for l, facts := range map[*language][]string{english: {"broker-b, queue 3, offset 1,234", "1 min 30 s ago"}, chinese: {"broker-b，队列 3，位点 1,234", "1 分 30 秒前"}} {
 		page := render(t, l, view{Page: "group", Group: "billing", Data: g})
-		wantText(t, page, append(facts, markup)...)
+		wantText(t, page, append(facts, markup, "12:01:00")...)
 		for _, f := range g.Findings {
 			wantText(t, page, l.word("cause", f.Cause), l.word("cure", f.Cause))
 		}

@@ -35,7 +35,7 @@ var vocabulary = sync.OnceValue(func() map[string]map[string]string {
 			"lock-held":             "No other member can have the queue until that client lets go or stops. A lock lapses a minute after it was last renewed.",
 			"queue-not-read":        "Its reader may have stopped pulling, or the members may disagree on their subscriptions or on how to share queues. See their logs.",
 			"message-unfinished":    "The handler is blocked, or is failing and trying again in place. See that client's log.",
-			"message-failing":       "It has been delivered several times and never acknowledged. Only later messages of its message group wait for it.",
+			"message-failing":       "It has been delivered and not acknowledged. Only later messages of its message group wait for it. See that client's log.",
 			"behind":                "Add members, up to one for each queue, or make the handler faster.",
 		},
 		"event": {
