@@ -341,6 +341,19 @@ func TestExplainingAGroupThatPops(t *testing.T) {
 	})
 }
 
+func TestAGroupThatIsGettingStuckIsNotCalledSlow(t *testing.T) {
+	withSDK(t, func(_ *testing.T, m *machine, s *sdk, _ *client) {
+		s.send("a")
+		time.Sleep(2 * time.Second)
+		s.subscribe(pb.ClientType_SIMPLE_CONSUMER, "*")
+		s.send("b")
+		time.Sleep(2 * time.Second)
+		s.expect("a b")
+		time.Sleep(14 * time.Second)
+		m.browser().explains("readers", "")
+	})
+}
+
 func TestNoAlarmForGroupsThatPop(t *testing.T) {
 	withSDK(t, func(_ *testing.T, m *machine, s *sdk, classic *client) {
 		h, fifo, lite := m.browser(), m.sdk().as("fifo").on("steps"), m.sdk().as("lite").on("chats")

@@ -341,6 +341,9 @@ func (in *inquiry) judge(f Finding, t *topic.Topic, at *head, r reader, lease po
 	if lease.Attempts > 0 {
 		f.Client, f.Attempt, f.Until = idOf(in.members, lease.Client), lease.Attempts, timeOf(lease.VisibleAt)
 	}
+	if lease.Attempts == 1 && !lease.GivenBack {
+		f.Since = later(f.Since, timeOf(lease.PoppedAt))
+	}
 	switch {
 	case f.Place.Queue >= t.ReadQueues:
 		f.Cause = NotRead
@@ -358,9 +361,7 @@ func (in *inquiry) judge(f Finding, t *topic.Topic, at *head, r reader, lease po
 		f.Cause = Failing
 		in.note(f, "%s: %s has not been acknowledged, and attempt %d has been made. Only later messages of its message group wait for it. See why it fails in the log of %s.", where, what, lease.Attempts, cmp.Or(f.Client, "its consumer"))
 	case lease.Attempts == 1:
-		if f.Cause, f.Since = Unfinished, timeOf(lease.PoppedAt); !in.lasted(f.Since) {
-			return true
-		}
+		f.Cause = Unfinished
 		in.note(f, "%s: %s was received by %s and has not been acknowledged. Only later messages of its message group wait for it. Its handler is blocked, does not acknowledge, or is failing and trying again in place.", where, what, cmp.Or(f.Client, "a client"))
 	case r.present && r.Pulled > at.QueueOffset:
 		f.Cause = Unfinished
