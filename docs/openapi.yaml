@@ -11,6 +11,36 @@ components:
         - broker
         - error
       type: object
+    Account:
+      additionalProperties: false
+      properties:
+        disabled:
+          type: boolean
+        entries:
+          items:
+            $ref: "#/components/schemas/Entry"
+          type:
+            - array
+            - "null"
+        name:
+          type: string
+        sendRate:
+          description: Its quota of messages a second, on each node
+          format: int64
+          type: integer
+        super:
+          description: It may do anything, and manage users
+          type: boolean
+        unreachable:
+          description: Broker groups that did not answer, so what they have is missing
+          items:
+            $ref: "#/components/schemas/Absence"
+          type:
+            - array
+            - "null"
+      required:
+        - name
+      type: object
     Backlog:
       additionalProperties: false
       properties:
@@ -30,6 +60,39 @@ components:
         - group
         - topic
         - lag
+      type: object
+    Change:
+      additionalProperties: false
+      properties:
+        clear:
+          description: First remove every entry
+          type: boolean
+        disabled:
+          type: boolean
+        password:
+          description: Of 7 to 256 bytes. A new user needs one
+          type: string
+          writeOnly: true
+        put:
+          description: Each replaces any for the same resource
+          items:
+            $ref: "#/components/schemas/Entry"
+          type:
+            - array
+            - "null"
+        remove:
+          items:
+            $ref: "#/components/schemas/Target"
+          type:
+            - array
+            - "null"
+        sendRate:
+          description: 0 for no quota
+          format: int64
+          minimum: 0
+          type: integer
+        super:
+          type: boolean
       type: object
     Client:
       additionalProperties: false
@@ -104,6 +167,37 @@ components:
         - term
         - lastEntry
         - lagEntries
+      type: object
+    Entry:
+      additionalProperties: false
+      properties:
+        actions:
+          description: Of Pub, Sub, Create, Update, Delete, Get, List and All
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        default:
+          description: It applies only if no other entry does
+          type: boolean
+        deny:
+          type: boolean
+        resource:
+          description: "Topic:, Group: or Cluster: and then a name, a prefix* or *; or a bare *"
+          examples:
+            - Topic:orders-*
+          type: string
+        sourceIps:
+          description: It applies only to clients at these IPs or CIDR ranges
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+      required:
+        - resource
+        - actions
       type: object
     ErrorDetail:
       additionalProperties: false
@@ -701,6 +795,17 @@ components:
         - first
         - end
       type: object
+    Reach:
+      additionalProperties: false
+      properties:
+        unreachable:
+          description: Broker groups that did not answer, so what they have is missing
+          items:
+            $ref: "#/components/schemas/Absence"
+          type:
+            - array
+            - "null"
+      type: object
     Receipt:
       additionalProperties: false
       properties:
@@ -1006,6 +1111,16 @@ components:
         - diskFull
         - laggards
       type: object
+    Target:
+      additionalProperties: false
+      properties:
+        default:
+          type: boolean
+        resource:
+          type: string
+      required:
+        - resource
+      type: object
     Topic:
       additionalProperties: false
       properties:
@@ -1199,6 +1314,52 @@ components:
       required:
         - topics
       type: object
+    User:
+      additionalProperties: false
+      properties:
+        disabled:
+          type: boolean
+        entries:
+          items:
+            $ref: "#/components/schemas/Entry"
+          type:
+            - array
+            - "null"
+        name:
+          type: string
+        sendRate:
+          description: Its quota of messages a second, on each node
+          format: int64
+          type: integer
+        super:
+          description: It may do anything, and manage users
+          type: boolean
+      required:
+        - name
+      type: object
+    Users:
+      additionalProperties: false
+      properties:
+        unreachable:
+          description: Broker groups that did not answer, so what they have is missing
+          items:
+            $ref: "#/components/schemas/Absence"
+          type:
+            - array
+            - "null"
+        users:
+          items:
+            $ref: "#/components/schemas/User"
+          type:
+            - array
+            - "null"
+      required:
+        - users
+      type: object
+  securitySchemes:
+    password:
+      scheme: basic
+      type: http
 info:
   description: Any node answers for the whole cluster. A failure is an RFC 9457 problem whose detail names the cause and the cure.
   title: Apogee
@@ -1627,6 +1788,39 @@ paths:
                 $ref: "#/components/schemas/ErrorModel"
           description: Error
       summary: Every broker group's rates, lag and disk
+  /api/v1/session:
+    delete:
+      operationId: logOut
+      responses:
+        "204":
+          description: No Content
+          headers:
+            Set-Cookie:
+              schema:
+                type: string
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Have the browser forget that cookie
+    post:
+      operationId: logIn
+      responses:
+        "204":
+          description: No Content
+          headers:
+            Set-Cookie:
+              schema:
+                type: string
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Exchange a password, given as for any call, for a cookie that lasts 12 hours
   /api/v1/timers:
     get:
       operationId: listTimers
@@ -2256,3 +2450,162 @@ paths:
                 $ref: "#/components/schemas/ErrorModel"
           description: Error
       summary: Discard one's message
+  /api/v1/users:
+    get:
+      operationId: listUsers
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Users"
+          description: OK
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Every user with its entries. No answer has a password
+  /api/v1/users/{user}:
+    delete:
+      operationId: deleteUser
+      parameters:
+        - in: path
+          name: user
+          required: true
+          schema:
+            examples:
+              - shop
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Reach"
+          description: OK
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Delete a user, and close its connections
+    get:
+      operationId: getUser
+      parameters:
+        - in: path
+          name: user
+          required: true
+          schema:
+            examples:
+              - shop
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Account"
+          description: OK
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: One user
+    patch:
+      operationId: changeUser
+      parameters:
+        - in: path
+          name: user
+          required: true
+          schema:
+            examples:
+              - shop
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Change"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Account"
+          description: OK
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Change a user that exists. If it loses a right, its connections are closed
+    post:
+      operationId: createUser
+      parameters:
+        - in: path
+          name: user
+          required: true
+          schema:
+            examples:
+              - shop
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Change"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Account"
+          description: OK
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Create a user that does not exist
+    put:
+      operationId: putUser
+      parameters:
+        - in: path
+          name: user
+          required: true
+          schema:
+            examples:
+              - shop
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Change"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Account"
+          description: OK
+        default:
+          content:
+            application/problem+json:
+              schema:
+                $ref: "#/components/schemas/ErrorModel"
+          description: Error
+      summary: Create a user, or change it
+security:
+  - password: []
+  - {}

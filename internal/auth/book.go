@@ -1,10 +1,7 @@
 package auth
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
@@ -51,16 +48,19 @@ func newAccount(p *page) *account {
 // Merge takes a record unless the book has a later one. If the user loses any right by it, its
 // callers are revoked.
 func (b *Book) Merge(r Record) (err error) {
+	if old := b.page(r.Name); old != nil && !r.Supersedes(old.Record) {
+		return nil
+	}
 	r.Entries = slices.Clone(r.Entries)
 	p := &page{Record: r}
 	if p.policy, err = compile(p.Entries); err != nil {
 		return err
 	}
-	p.text, _ = json.Marshal(p.Record) // text and numbers cannot fail
+	p.text = p.JSON()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if old := b.pages[r.Name]; old != nil {
-		if cmp.Or(cmp.Compare(p.Version, old.Version), bytes.Compare(p.text, old.text)) <= 0 {
+		if !p.Supersedes(old.Record) {
 			return nil
 		} else if old.account != nil && p.keepsAllOf(&old.Record) {
 			p.account = old.account
@@ -112,7 +112,7 @@ func (b *Book) Records() (all []Record) {
 
 // CheckRoom refuses a record that would take the book past its limits. There is always room to take rights away.
 func (b *Book) CheckRoom(r Record) error {
-	text, _ := json.Marshal(r) // text and numbers cannot fail
+	text := r.JSON()
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if old := b.pages[r.Name]; old == nil && len(b.pages) >= MaxUsers {

@@ -7,7 +7,9 @@
 package auth
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"regexp"
 	"slices"
 
@@ -45,6 +47,17 @@ type Record struct {
 
 // Exists is false for a user that has been deleted.
 func (r *Record) Exists() bool { return r.Password != "" }
+
+// Supersedes reports whether the record stands over another of its name. Every node breaks a tie alike.
+func (r *Record) Supersedes(old Record) bool {
+	return r.Version > old.Version || r.Version == old.Version && bytes.Compare(r.JSON(), old.JSON()) > 0
+}
+
+// JSON returns the record as it is stored.
+func (r *Record) JSON() []byte {
+	text, _ := json.Marshal(r) // text and numbers cannot fail
+	return text
+}
 
 // A name is cut at a slash in gRPC's header, and at a colon in HTTP's.
 var validName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@-]{0,63}$`)

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/message"
@@ -167,8 +168,10 @@ func (c *Cluster) Trace(ctx context.Context, clue admin.Clue) (Stories, error) {
 	}
 	issuer := c.issuerOf(ctx, clue.Key)
 	for _, m := range messages {
-		if cmp.Or(clue.Topic, m.value.Topic) == m.value.Topic && cmp.Or(issuer, m.broker) == m.broker {
-			more, _ := c.trace(ctx, admin.Clue{Topic: cmp.Or(m.value.OriginTopic, m.value.Topic), Key: m.value.ID})
+		// A consumer can give its dead letter any origin and any id.
+		origin := cmp.Or(m.value.OriginTopic, m.value.Topic)
+		if cmp.Or(clue.Topic, m.value.Topic) == m.value.Topic && cmp.Or(issuer, m.broker) == m.broker && auth.CallerOf(ctx).OnTopic(auth.Get, origin) == nil {
+			more, _ := c.trace(ctx, admin.Clue{Topic: origin, Key: m.value.ID})
 			found.Stories, err = append(found.Stories, more.Stories...), nil
 		}
 	}

@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"reflect"
@@ -28,7 +29,7 @@ func (c *Cluster) FollowUsers(ctx context.Context) {
 		ledgers, _, err := c.readUsers(ctx)
 		for _, l := range ledgers {
 			if here, _ := c.Directory.Admin(ctx, l.broker); here != nil && !l.value.Same && err == nil {
-				missing := slices.DeleteFunc(c.Guard.Users.Records(), func(r auth.Record) bool { return here.Users.Find(r.Name).Version >= r.Version })
+				missing := slices.DeleteFunc(c.Guard.Users.Records(), func(r auth.Record) bool { return !r.Supersedes(here.Users.Find(r.Name)) })
 				_, err = ask(ctx, c, l.broker, admin.PutUsers, admin.Amendment{Records: missing})
 			}
 		}
@@ -57,9 +58,7 @@ func (c *Cluster) readUsers(ctx context.Context) ([]answer[admin.Ledger], Reach,
 	ledgers, reach, err := gather(ctx, c, admin.GetUsers, c.Guard.Users.Digest())
 	for _, l := range ledgers {
 		for _, r := range l.value.Records {
-			if r.Version > c.Guard.Users.Find(r.Name).Version && err == nil {
-				err = c.Guard.Users.Merge(r)
-			}
+			err = cmp.Or(err, c.Guard.Users.Merge(r))
 		}
 		c.Guard.Informed.Store(true)
 	}

@@ -228,5 +228,8 @@ func TestAnAnswerSaysWhichBrokerItLacks(t *testing.T) {
 		h.api("GET /topics/orders").has("brokers.*=a", "unreachable.*.broker=b")
 		h.api("DELETE /topics/orders").says(503, "b")
 		a.browser().api("GET /topics/orders").has("brokers.*=a")
+		b.kill()
+		time.Sleep(61 * time.Minute)
+		h.api("DELETE /topics/orders").has()
 	})
 }

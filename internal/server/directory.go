@@ -20,6 +20,9 @@ import (
 // listingLife is how long the name servers' word on other groups is used before they are asked again.
 const listingLife = 500 * time.Millisecond
 
+// retiredAfter is how long a group that has left keeps operators from changes that need every group.
+const retiredAfter = time.Hour
+
 // A directory is the broker groups as the gRPC door and operators need them: those of which this node has a
 // copy, and any others of its cluster that the name servers know.
 type directory struct {
@@ -38,7 +41,8 @@ type directory struct {
 // A listing never changes.
 type listing struct {
 	names   []string
-	masters map[string]string // "" for a group that has none now
+	masters map[string]string    // "" for a group that has none now
+	heard   map[string]time.Time // when each was last listed
 	at      time.Time
 	err     error // why the name servers could not be asked
 }
@@ -66,6 +70,14 @@ func (d *directory) refresh(ctx context.Context, before *listing) *listing {
 		}
 	}
 	maps.Copy(l.masters, masters)
+	l.heard = map[string]time.Time{}
+	for name := range l.masters {
+		if _, listed := masters[name]; listed || err != nil {
+			l.heard[name] = time.Now()
+		} else {
+			l.heard[name] = before.heard[name]
+		}
+	}
 	l.names, l.at = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(d.own), maps.Keys(l.masters))))), time.Now()
 	d.listing.Store(l)
 	return l
@@ -90,7 +102,9 @@ func (d *directory) Current(ctx context.Context) ([]string, error) {
 	if len(l.names) == 0 && l.err != nil {
 		return nil, refusal.Unavailable.Errorf("%v", l.err)
 	}
-	return l.names, nil
+	return slices.DeleteFunc(slices.Clone(l.names), func(name string) bool {
+		return d.copies[name] == nil && l.at.Sub(l.heard[name]) > retiredAfter
+	}), nil
 }
 
 func (d *directory) leader(ctx context.Context, group string) (*broker, string) {

@@ -244,6 +244,8 @@ func TestARivalCannotGoThroughWhatIsItsOwn(t *testing.T) {
 	inShop(t, func(s shop) {
 		rival, h := s.dial().as("rival"), s.browser().as("rival", password)
 		rival.heartbeat("owner", pushConsumer("rival", "rival", "*")) // with the owner's id and producer group
+		forged := rival.send("%DLQ%rival", 0, "x", message.RetryTopic, "orders", message.UniqueID, "k").OK().Fields["msgId"]
+		h.api("GET /trace?topic=%25DLQ%25rival&key=" + forged).has("stories.#=0")
 		check := s.unchanged()
 		for what, reply := range map[string]wire.Code{
 			"sending back its message": rival.Call(wire.SendMessageBack, fields{"group": "rival", "offset": s.sent.LogOffset}, nil).Code,

@@ -26,6 +26,7 @@ func TestUsersAreTheSameOnEveryGroup(t *testing.T) {
 		names.addUser("gone", "Topic:orders Pub")
 		b.dial().as("shop").send("orders", 0, "x").OK()
 
+		time.Sleep(3 * time.Second)
 		b.kill()
 		a.admin().api("DELETE /users/gone").has("unreachable.*.broker=b")
 		later := w.broker("c", "ASYNC_MASTER", 0).start()

@@ -111,14 +111,12 @@ const maxProbes = 64
 func (s *Service) Backlog(lag offset.Lag) (Backlog, error) {
 	b := Backlog{Group: lag.Group, Topic: lag.Topic.Name, Lag: lag.Messages}
 	for queue, probes := 0, 0; lag.Messages > 0 && queue < lag.Topic.Queues() && probes < maxProbes; queue++ {
-		at, end, err := s.head(lag.Group, lag.Topic.Queue(queue))
-		if err == nil && at < end {
-			var stored int64
-			stored, err = s.Store.TimeAt(lag.Topic.Queue(queue), at)
+		if at, end := s.Offsets.Head(lag, queue); at < end {
+			stored, err := s.Store.TimeAt(lag.Topic.Queue(queue), at)
+			if err != nil {
+				return b, err
+			}
 			b.Oldest, probes = Earlier(b.Oldest, timeOf(stored)), probes+1
-		}
-		if err != nil {
-			return b, err
 		}
 	}
 	return b, nil

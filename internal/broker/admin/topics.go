@@ -10,7 +10,6 @@ import (
 	"github.com/apogee/apogee/internal/broker/attribute"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/meter"
-	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
@@ -140,7 +139,7 @@ func (s *Service) topic(name string) (d TopicDetail, err error) {
 	for i := 0; i < len(lags) && len(d.Readers) < MaxRows && err == nil; i++ {
 		if lag := lags[i]; lag.Topic.ID == t.ID {
 			var b Backlog
-			b, err = s.Backlog(offset.Lag{Group: lag.Group, Topic: t, Messages: lag.Messages})
+			b, err = s.Backlog(lag)
 			d.Readers, d.LargestLag = append(d.Readers, b), max(d.LargestLag, b.Lag)
 		}
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 
@@ -58,14 +59,12 @@ func (s *Service) putUsers(a Amendment) (struct{}, error) {
 	return struct{}{}, s.Store.Update(func(tx *store.Tx) error {
 		for _, r := range a.Records {
 			var old auth.Record
-			if row := tx.Get(store.Users, []byte(r.Name)); row != nil {
-				_ = json.Unmarshal(row, &old) // it has been observed
-			}
-			if a.After != nil && old.Version > *a.After && old.Version != r.Version {
+			row := tx.Get(store.Users, []byte(r.Name))
+			_ = json.Unmarshal(row, &old) // it has been observed, or is missing
+			if a.After != nil && old.Version > *a.After && !bytes.Equal(row, r.JSON()) {
 				return refusal.Settled.Errorf("user %s has just been changed by somebody else; try again", r.Name)
-			} else if r.Version > old.Version {
-				row, _ := json.Marshal(r) // text and numbers cannot fail
-				tx.Put(store.Users, []byte(r.Name), row)
+			} else if r.Supersedes(old) {
+				tx.Put(store.Users, []byte(r.Name), r.JSON())
 			}
 		}
 		return nil

@@ -16,16 +16,17 @@ type Lag struct {
 	Group    string
 	Topic    *topic.Topic
 	Messages int64
+	// Committed has an offset for each of the topic's first queues. The group has none in the others.
+	Committed []int64
 }
 
 // Lags returns those of every group but tools, or of the one that is named.
 func (b *Book) Lags(only string) (lags []Lag, err error) {
 	var (
-		prefix []byte
-		at     groupTopic
-		sum    int64
-		queues int
-		done   = map[groupTopic]int64{}
+		prefix    []byte
+		at        groupTopic
+		offsets   []int64
+		committed = map[groupTopic][]int64{}
 	)
 	if only != "" {
 		prefix = append([]byte(only), 0)
@@ -33,30 +34,33 @@ func (b *Book) Lags(only string) (lags []Lag, err error) {
 	err = b.store.Scan(store.Offsets, prefix, nil, func(key, value []byte) bool {
 		if c, ok := decodeCursor(key); ok {
 			if c.group != at.group || c.queue.Topic != at.topic {
-				done[at], at, sum = sum, groupTopic{c.group, c.queue.Topic}, 0
-				if t := b.topics.ByID(at.topic); t != nil {
-					queues = t.Queues()
-				}
+				committed[at], at, offsets = offsets, groupTopic{c.group, c.queue.Topic}, make([]int64, 0, message.DefaultQueues)
 			}
-			if first, end := b.store.Bounds(c.queue); c.queue.Number() < queues { // or it has been taken away
-				sum += min(max(decodeOffset(value), first), end) - first
-			}
+			offsets = append(offsets, make([]int64, max(c.queue.Number()+1-len(offsets), 0))...)
+			offsets[c.queue.Number()] = decodeOffset(value)
 		}
 		return true
 	})
-	done[at] = sum
+	committed[at] = offsets
 	for _, pair := range b.pairs(only) {
 		if t := b.topics.ByID(pair.topic); t != nil && !group.IsTool(pair.group) {
-			lag := Lag{pair.group, t, -done[pair]}
+			lag := Lag{Group: pair.group, Topic: t, Committed: committed[pair]}
 			for queue := range t.Queues() {
-				first, end := b.store.Bounds(t.Queue(queue))
-				lag.Messages += end - first
+				head, end := b.Head(lag, queue)
+				lag.Messages += end - head
 			}
-			lag.Messages = max(lag.Messages, 0) // retention may have run meanwhile
 			lags = append(lags, lag)
 		}
 	}
 	return lags, err
+}
+
+// Head returns the first offset of a queue that was not committed when a lag was taken, and the queue's end.
+func (b *Book) Head(lag Lag, queue int) (head, end int64) {
+	if head, end = b.store.Bounds(lag.Topic.Queue(queue)); queue < len(lag.Committed) {
+		head = min(max(lag.Committed[queue], head), end)
+	}
+	return head, end
 }
 
 func (b *Book) pairs(only string) (pairs []groupTopic) {

@@ -88,6 +88,14 @@ var rules = map[wire.Code]rule{
 		return onGroup(auth.Get, "consumerGroup")(c, r)
 	})},
 
+	wire.GetLiteOverview: {check: onEverything(auth.Get)},
+	wire.GetLiteParent:   {check: onTopic(auth.Get)},
+	wire.GetLiteTopic: {check: func(c *auth.Caller, r *wire.Command) error {
+		return c.OnTopic(auth.Get, string(r.Field("parentTopic")))
+	}},
+	wire.GetLiteClient: {check: onGroup(auth.Get, "group")},
+	wire.GetLiteGroup:  {check: onGroup(auth.Get, "group")},
+
 	wire.GetAllTopics:       {check: byHandler},
 	wire.GetTopicsOfCluster: {check: byHandler},
 	wire.GetAllTopicConfigs: {check: byHandler},
