@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apogee/apogee/internal/version"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -13,7 +12,7 @@ import (
 func (m *member) status(style string, started time.Time) wire.RunningInfo {
 	info := wire.RunningInfo{Queues: map[wire.QueueKey]wire.RunningQueue{}, Properties: map[string]string{
 		"PROP_CONSUME_TYPE": style, "PROP_CONSUMEORDERLY": strconv.FormatBool(m.locks), "PROP_CONSUMER_START_TIMESTAMP": number(started.UnixMilli()),
-		"PROP_NAMESERVER_ADDR": strings.Join(m.nameServers, ";"), "PROP_CLIENT_VERSION": "Apogee/" + version.String(),
+		"PROP_NAMESERVER_ADDR": strings.Join(m.nameServers, ";"),
 	}}
 	for _, topic := range m.topics() {
 		info.Subscriptions = append(info.Subscriptions, *m.subscriptions[topic])

@@ -104,7 +104,6 @@ func (s *shop) dashboard() {
 	s.want("page resend billing "+s.billing+" %DLQ%billing "+letter, "CR_LATER")
 	s.await("page trace "+s.id, "^Pub shop success")
 	s.want("page edit drafts drafters", "^made {message.type=FIFO} 2", "^left false false")
-	s.want("page api orders billing audit", "^holds "+s.billing+" 0 6", "^late 0 true", "^late 1 false", "^twin 2")
 }
 
 func (s *shop) clients() {
@@ -141,6 +140,7 @@ func (s *shop) exports() {
 }
 
 func (s *shop) offsets() {
+	s.want("page api orders billing audit", append(s.exactly("^late 1 false"), "^holds "+s.billing+" 0 6", "^late 0 true", "^twin 2")...)
 	s.want("updateSubGroup -c DefaultCluster -g copy -r 5", "success")
 	s.want("cloneGroupOffset -s audit -d copy -t orders", "success")
 	s.want("consumerProgress -g copy -t orders", "^orders broker-a 0 6 4 2")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	mq "github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/wire"
 	"github.com/apogee/apogee/internal/wire/wiretest"
@@ -265,5 +266,12 @@ func TestToolsSeeLiteTopics(t *testing.T) {
 		has(wire.GetLiteGroup, fields{"group": "readers", "topK": 1}, `"totalLagCount":4`, `"lagCount":3,"liteTopic":"b"}],"lagTimestampTopK"`, `"lagCount":1,"liteTopic":"a"}],"parent`)
 		tool.Call(wire.GetLiteGroup, fields{"group": "others"}, nil).Want(wire.InvalidParameter, "reads no lite topics")
 		tool.Call(wire.GetLiteParent, fields{"topic": "broker-a"}, nil).Want(wire.TopicNotExist)
+	})
+}
+
+func TestAToolIsToldWhyAnSDKGivesNoStatus(t *testing.T) {
+	withSDK(t, func(_ *testing.T, _ *machine, s *sdk, tool *client) {
+		s.subscribe(pb.ClientType_PUSH_CONSUMER, "*")
+		tool.Call(wire.GetRunningInfo, fields{"consumerGroup": s.group, "clientId": s.id}, nil).Want(wire.NotSupported, "uses gRPC")
 	})
 }

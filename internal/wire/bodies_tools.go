@@ -95,7 +95,7 @@ type RunningQueue struct {
 	HeldMiB     int   `json:"cachedMsgSizeInMiB"`
 	Locked      bool  `json:"locked"`
 	LockedAt    int64 `json:"lastLockTimestamp"`
-	Dropped     bool  `json:"droped"` //nolint:misspell // RocketMQ's spelling
+	Dropped     bool  `json:"droped"` // RocketMQ's spelling
 	PulledAt    int64 `json:"lastPullTimestamp"`
 	ConsumingAt int64 `json:"lastConsumeTimestamp"`
 }

@@ -17,13 +17,13 @@ import (
 
 // These requests of tools are put to a consumer, on the connection of its heartbeats.
 
-// A clientRefusal reaches the tool with its own code.
-type clientRefusal struct {
+// A clientError reaches the tool with its own code.
+type clientError struct {
 	code wire.Code
 	text string
 }
 
-func (r clientRefusal) Error() string { return r.text }
+func (r clientError) Error() string { return r.text }
 
 // asking is background for a handler that waits for clients.
 func asking(handle handler) handler {
@@ -31,7 +31,7 @@ func asking(handle handler) handler {
 		request = request.Clone()
 		s.meanwhile(request.Header, request.Size(), func() error {
 			err := handle(s, request)
-			if refused, ok := errors.AsType[clientRefusal](err); ok {
+			if refused, ok := errors.AsType[clientError](err); ok {
 				s.conn.RefuseAs(request.Header, refused.code, err).Send()
 				return nil
 			}
@@ -60,11 +60,11 @@ func (s *session) ask(m *member.Member, code wire.Code, body []byte, fields ...s
 	select {
 	case answer := <-answered:
 		if answer.Code != wire.Success {
-			return nil, clientRefusal{answer.Code, fmt.Sprintf("client %s refused: %.1000s", m.ID, cmp.Or(string(answer.Remark), "it does not take this request"))}
+			return nil, clientError{answer.Code, fmt.Sprintf("client %s refused: %.1000s", m.ID, cmp.Or(string(answer.Remark), "it does not take this request"))}
 		}
 		return answer.Body, nil
 	case <-late:
-		return nil, clientRefusal{wire.ConsumerTimeout, fmt.Sprintf("client %s did not answer within %s; it may be stalled, or may not take this request", m.ID, wire.ClientPatience)}
+		return nil, clientError{wire.ConsumerTimeout, fmt.Sprintf("client %s did not answer within %s; it may be stalled, or may not take this request", m.ID, wire.ClientPatience)}
 	case <-client.alive.Done():
 		return nil, refusal.NotOnline.Errorf("client %s left before it answered", m.ID)
 	case <-s.alive.Done():

@@ -32,7 +32,7 @@ func (s *session) runtimeInfo(request *wire.Command) error {
 		"brokerVersionDesc": "Apogee/" + version.String(), "brokerVersion": wire.Version, "brokerActive": v.Leads, "bootTimestamp": v.Began.UnixMilli(),
 
 		"putTps": decimal(v.In.Rate()), "getTotalTps": decimal(v.Out.Rate()), "getTransferredTps": decimal(v.Out.Rate()),
-		"getTransferedTps": decimal(v.Out.Rate()), //nolint:misspell // as RocketMQ 4 has it
+		"getTransferedTps": decimal(v.Out.Rate()), // as RocketMQ 4 has it
 
 		"msgPutTotalYesterdayMorning": v.In.Yesterday, "msgPutTotalTodayMorning": v.In.Today, "msgPutTotalTodayNow": v.In.Messages,
 		"msgGetTotalYesterdayMorning": v.Out.Yesterday, "msgGetTotalTodayMorning": v.Out.Today, "msgGetTotalTodayNow": v.Out.Messages,
