@@ -88,7 +88,7 @@ func TestSettingsCanBeReadAndNotChanged(t *testing.T) {
 	want(t, "whether they name the directory", strings.Contains(text, "hidden-place"), false)
 	c.Call(25, nil, "flushDiskType=SYNC_FLUSH").Want(wire.NotSupported, "restart")
 	c.Call(907, nil, nil).Want(wire.NotSupported, "does not apply", "apogee cluster status")
-	c.Call(3005, nil, nil).Want(wire.NotSupported, "ACLs are not supported")
+	c.Call(3005, nil, nil).Want(wire.NotSupported, "has no users")
 
 	names := wiretest.Dial(t, b.Namesrv)
 	names.Call(318, nil, "listenPort=1").Want(wire.NotSupported, "restart")
