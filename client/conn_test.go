@@ -82,7 +82,7 @@ func TestItLinksNoServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	allowed := []string{"/client", "/address", "/buffer", "/message", "/placement", "/refusal", "/wire", "klauspost/compress", "pierrec/lz4"}
+	allowed := []string{"/client", "/address", "/buffer", "/message", "/placement", "/refusal", "/version", "/wire", "klauspost/compress", "pierrec/lz4"}
 	for path := range strings.FieldsSeq(string(list)) {
 		if !slices.ContainsFunc(allowed, func(part string) bool {
 			return strings.HasSuffix(path, part) || part[0] != '/' && strings.Contains(path, part)

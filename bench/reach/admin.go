@@ -97,7 +97,7 @@ func (t *trial) adminPaths(ctx context.Context, topic string) (paths []string, e
 	} {
 		paths = append(paths, "/api/v1"+path)
 	}
-	return append(paths, "/metrics"), nil
+	return append(paths, "/metrics", "/", "/topics", "/topics/"+topic, "/topics/"+topic+"/messages", "/groups", "/groups/deep", "/groups/group-0", "/dead-letters", "/send"), nil
 }
 
 func (t *trial) timeAnswers(ctx context.Context, paths []string) error {
