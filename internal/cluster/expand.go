@@ -29,7 +29,7 @@ func (o *Operator) Expand(ctx context.Context, name string, queues int, force bo
 	if e.Before, err = o.Shares(ctx, name); err != nil {
 		return e, err
 	} else if len(e.Before) == 0 {
-		return e, fmt.Errorf("there is no topic %.200q; create it, for example with mqadmin updateTopic", name)
+		return e, fmt.Errorf("there is no topic %.200q; create it with apogee topic create", name)
 	}
 	last := e.Before[len(e.Before)-1].Broker
 	for _, share := range e.Before {
@@ -50,7 +50,7 @@ func (o *Operator) Expand(ctx context.Context, name string, queues int, force bo
 		}
 		d, err := o.Describe(ctx, share.Broker, name)
 		if refusal.KindOf(err) == refusal.NoTopic { // the route was only lent
-			return e, fmt.Errorf("there is no topic %.200q on %s; create it, for example with mqadmin updateTopic", name, share.Broker)
+			return e, fmt.Errorf("there is no topic %.200q on %s; create it with apogee topic create", name, share.Broker)
 		} else if remote.Refused(err, wire.NotSupported) { // RocketMQ cannot say, so order is assumed to matter
 			d = growth.Description{Config: config, Ordered: "(unknown, on RocketMQ)"}
 		} else if err != nil {

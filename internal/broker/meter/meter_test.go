@@ -59,3 +59,12 @@ func TestFlowsWithNoTopicOrNoMessageEndLikeOthers(t *testing.T) {
 		t.Errorf("a day later there are %d flows, and the count of the rest is %+v", len(m.flows), rest)
 	}
 }
+
+// BenchmarkAdd is all that metrics add to a send.
+func BenchmarkAdd(b *testing.B) {
+	m := New(clock.Real)
+	defer m.Close()
+	for b.Loop() {
+		m.Add(Key{Kind: In, Topic: 1}, 1, 1024)
+	}
+}

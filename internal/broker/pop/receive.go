@@ -166,7 +166,7 @@ func (s *Service) readable(groupName, topicName string) (*topic.Topic, error) {
 	case !settings.Consume:
 		return nil, refusal.Forbidden.Errorf("group %s may not consume; allow it with mqadmin updateSubGroup -s true", groupName)
 	case t.Perm&message.PermRead == 0:
-		return nil, refusal.Forbidden.Errorf("topic %s may not be read; allow it with mqadmin updateTopicPerm -p 6", t.Name)
+		return nil, refusal.Forbidden.Errorf("topic %s may not be read; allow it with apogee topic update --readable", t.Name)
 	}
 	return t, nil
 }

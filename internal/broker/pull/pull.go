@@ -131,7 +131,7 @@ func (s *Service) Accept(r *Request) (*Pull, error) {
 	case m != nil && m.Broadcast && !settings.Broadcast:
 		return nil, refusal.Forbidden.Errorf("group %s may not broadcast; allow it with mqadmin updateSubGroup -d true", r.Group)
 	case t.Perm&message.PermRead == 0:
-		return nil, refusal.Forbidden.Errorf("topic %s may not be read; allow it with mqadmin updateTopicPerm -p 6", t.Name)
+		return nil, refusal.Forbidden.Errorf("topic %s may not be read; allow it with apogee topic update --readable", t.Name)
 	}
 	if err := t.CheckQueue(r.Queue); err != nil {
 		return nil, err

@@ -124,7 +124,7 @@ func (r *Registry) Get(name string) (*Topic, error) {
 
 // Missing is the refusal of a request for a topic that does not exist.
 func Missing(name string) error {
-	return refusal.NoTopic.Errorf("topic %.200q does not exist on this broker; create it, for example with mqadmin updateTopic", name)
+	return refusal.NoTopic.Errorf("topic %.200q does not exist on this broker; create it with apogee topic create", name)
 }
 
 // ByID returns a topic, or nil if it has been deleted.

@@ -176,7 +176,7 @@ func (l *Leader) start(c caller, m *pb.Stored, p *pendingSend) (err error) {
 	}
 	switch {
 	case t.Perm&message.PermWrite == 0 || t.WriteQueues == 0:
-		return refusal.Forbidden.Errorf("topic %s may not be written; allow it with mqadmin updateTopicPerm -p 6", t.Name)
+		return refusal.Forbidden.Errorf("topic %s may not be written; allow it with apogee topic update --writable", t.Name)
 	case !t.Type().Takes(kind):
 		return refusal.WrongType.Errorf("topic %s is of type %s and this message is %s; send it to another topic, or remove the topic's message.type", t.Name, t.Type(), kind)
 	case due > 0 && time.UnixMilli(due).Sub(l.Clock.Now()) > timer.MaxDelay:

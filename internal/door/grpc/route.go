@@ -67,7 +67,7 @@ func (v *view) where(name string, p message.Perm) (shares []share, err error) {
 	case at >= 0:
 		return nil, errDown(v.shares[at].group)
 	case known:
-		return nil, fail(pb.Code_FORBIDDEN, "topic %s is closed to that; allow it with mqadmin updateTopicPerm -p 6", name)
+		return nil, fail(pb.Code_FORBIDDEN, "topic %s is closed to that; allow it with apogee topic update --readable --writable", name)
 	}
 	return nil, topic.Missing(name)
 }
