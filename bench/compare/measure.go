@@ -115,7 +115,7 @@ func (t *trial) restart(ctx context.Context) (err error) {
 	if err := t.stop(); err != nil {
 		return err
 	}
-	if shape := (rig.Shape{ThreeCopies: t.side.copies() == 3, SyncFlush: t.side == syncRocketMQ}); t.side.ours() {
+	if shape := t.side.shape(); t.side.ours() {
 		t.running, err = t.StartApogee(ctx, t.parent, shape)
 	} else {
 		t.running, err = t.StartRocketMQ(ctx, t.parent, t.rocketMQ, shape)
@@ -210,7 +210,7 @@ func (t *trial) options(r row, window time.Duration) bench.Options {
 
 // apply runs a load once, with its check, and watches the server's memory meanwhile.
 func (t *trial) apply(ctx context.Context, r row, o bench.Options, purpose string) (result *bench.Result, err error) {
-	t.used = true
+	t.used, o.Access = true, t.running.Access
 	o.NameServer, o.ServerCPU, o.ServerMemory = t.running.NameServer, t.running.Processes.CPU, t.running.Processes.AnonymousBytes
 	peak := t.running.Processes.PeakMB(func() { result, err = bench.Run(ctx, o) })
 	if err != nil {

@@ -5,6 +5,7 @@ package main
 import (
 	"slices"
 
+	"github.com/apogee/apogee/bench/rig"
 	"github.com/apogee/apogee/internal/bench"
 )
 
@@ -12,16 +13,27 @@ import (
 type side string
 
 const (
-	apogee        side = "Apogee"
-	asyncRocketMQ side = "RocketMQ, fsync off"
-	syncRocketMQ  side = "RocketMQ, fsync on"
-	threeApogee   side = "Apogee, three copies"
-	threeRocketMQ side = "RocketMQ, three copies, fsync off"
+	apogee         side = "Apogee"
+	asyncRocketMQ  side = "RocketMQ, fsync off"
+	syncRocketMQ   side = "RocketMQ, fsync on"
+	threeApogee    side = "Apogee, three copies"
+	threeRocketMQ  side = "RocketMQ, three copies, fsync off"
+	closedApogee   side = "Apogee, credentials"
+	closedRocketMQ side = "RocketMQ, credentials, fsync off"
+	tlsApogee      side = "Apogee, credentials and TLS"
+	tlsRocketMQ    side = "RocketMQ, credentials and TLS, fsync off"
 )
 
-var sides = []side{apogee, threeApogee, asyncRocketMQ, syncRocketMQ, threeRocketMQ}
+var sides = []side{apogee, threeApogee, closedApogee, tlsApogee, asyncRocketMQ, syncRocketMQ, threeRocketMQ, closedRocketMQ, tlsRocketMQ}
 
-func (s side) ours() bool { return s == apogee || s == threeApogee }
+func (s side) ours() bool {
+	return s == apogee || s == threeApogee || s == closedApogee || s == tlsApogee
+}
+
+func (s side) shape() rig.Shape {
+	tls := s == tlsApogee || s == tlsRocketMQ
+	return rig.Shape{ThreeCopies: s.copies() == 3, SyncFlush: s == syncRocketMQ, TLS: tls, Credentials: tls || s == closedApogee || s == closedRocketMQ}
+}
 
 func (s side) copies() int {
 	if s == threeApogee || s == threeRocketMQ {
@@ -80,6 +92,12 @@ var rows = []row{
 	pipelined,
 	{name: "pipelined-128", load: bench.Send, tune: func(o *bench.Options, _ side) { o.BodyBytes = 128 }, goals: []goal{
 		{title: "Pipelined sends, 128 B", metric: rate, peer: asyncRocketMQ, ratio: 10},
+	}},
+	{name: "pipelined-credentials", load: bench.Send, goals: []goal{
+		{title: "Pipelined sends, 1 KiB, with credentials", metric: rate, peer: closedRocketMQ, ratio: 5},
+	}},
+	{name: "pipelined-tls", load: bench.Send, goals: []goal{
+		{title: "The same, over TLS", metric: rate, peer: tlsRocketMQ, ratio: 5},
 	}},
 	{name: "connections", load: bench.Send, tune: oneAtATime, goals: []goal{
 		{title: "64 connections, one send in flight on each", metric: rate, peer: syncRocketMQ, ratio: 3},
@@ -156,10 +174,16 @@ func rowNames() (names []string) {
 }
 
 func (r row) ourSide() side {
-	if r.goals[0].peer == threeRocketMQ {
+	switch r.goals[0].peer {
+	case threeRocketMQ:
 		return threeApogee
+	case closedRocketMQ:
+		return closedApogee
+	case tlsRocketMQ:
+		return tlsApogee
+	default:
+		return apogee
 	}
-	return apogee
 }
 
 // concerns reports whether the row needs figures from s.

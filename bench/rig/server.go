@@ -40,6 +40,7 @@ type Server struct {
 	Dir, NameServer, GRPC, HTTP string
 	StartUp                     time.Duration // until the first accepted send
 	Processes                   Processes
+	Access                      bench.Access
 	kills                       []func() error
 	run                         func(context.Context) error
 }
@@ -49,23 +50,25 @@ type Shape struct {
 	ThreeCopies bool // Apogee's are voters; RocketMQ's, a SYNC_MASTER and two slaves
 	SyncFlush   bool // which Apogee always has
 	Proxy       bool // likewise
+	Credentials bool // only users are let in; for one copy
+	TLS         bool // likewise
 }
 
 // StartApogee starts Apogee with a new directory under parent.
 func (c *Config) StartApogee(ctx context.Context, parent string, shape Shape) (*Server, error) {
 	s := &Server{}
 	s.run = func(ctx context.Context) error { return s.startApogee(ctx, c, shape) }
-	return s.start(ctx, c, parent)
+	return s.start(ctx, c, parent, shape)
 }
 
 // StartRocketMQ starts RocketMQ through its script, with a new directory under parent.
 func (c *Config) StartRocketMQ(ctx context.Context, parent, script string, shape Shape) (*Server, error) {
 	s := &Server{}
 	s.run = func(ctx context.Context) error { return s.startRocketMQ(ctx, c, script, shape) }
-	return s.start(ctx, c, parent)
+	return s.start(ctx, c, parent, shape)
 }
 
-func (s *Server) start(ctx context.Context, c *Config, parent string) (*Server, error) {
+func (s *Server) start(ctx context.Context, c *Config, parent string, shape Shape) (*Server, error) {
 	// Load must never reach some other server that happens to hold the port.
 	for port := c.port; port < c.port+portsUsed; port++ {
 		listener, err := net.Listen("tcp", loopback(port))
@@ -76,7 +79,14 @@ func (s *Server) start(ctx context.Context, c *Config, parent string) (*Server, 
 	}
 	s.Dir, s.NameServer, s.GRPC = filepath.Join(parent, "server"), loopback(c.port+nameServerPort), loopback(c.port+grpcPort)
 	s.HTTP = loopback(c.port + httpPort)
-	if err := s.run(ctx); err != nil {
+	err := s.secure(shape)
+	if err == nil {
+		err = s.run(ctx)
+	}
+	if err == nil && shape.Credentials {
+		err = bench.Enrol(ctx, s.NameServer, s.Access, startLimit)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
 	return s, nil
@@ -110,6 +120,9 @@ func (s *Server) startApogee(ctx context.Context, c *Config, shape Shape) error 
 		}, more...)
 	}
 	commands := [][]string{broker("serve", 0, "--namesrv-port", port(0, nameServerPort))}
+	if shape.TLS {
+		commands[0] = append(commands[0], "--tls", "required", "--tls-cert", s.certificateFile(), "--tls-key", s.keyFile())
+	}
 	if shape.ThreeCopies {
 		commands = [][]string{{"namesrv", "--namesrv-port", port(0, nameServerPort), "--http-port", port(1, nameServerPort)}}
 		peers := fmt.Sprintf("127.0.0.1:%s,127.0.0.1:%s,127.0.0.1:%s", port(0, brokerPort), port(1, brokerPort), port(2, brokerPort))
@@ -122,6 +135,7 @@ func (s *Server) startApogee(ctx context.Context, c *Config, shape Shape) error 
 	began := time.Now()
 	for _, args := range commands {
 		cmd := exec.Command("taskset", append([]string{"-c", serverCore, c.apogee}, args...)...)
+		cmd.Env = append(os.Environ(), "APOGEE_ADMIN_PASSWORD="+s.Access.Admin.SecretKey)
 		ended, err := launch(cmd, true, abort)
 		if err != nil {
 			return err
@@ -138,7 +152,7 @@ func (s *Server) startApogee(ctx context.Context, c *Config, shape Shape) error 
 }
 
 func (s *Server) awaitSend(ctx context.Context, began time.Time) error {
-	err := bench.FirstSend(ctx, s.NameServer, startLimit)
+	err := bench.FirstSend(ctx, s.NameServer, s.Access, startLimit)
 	s.StartUp = time.Since(began)
 	return err
 }
@@ -158,7 +172,14 @@ func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, sh
 			"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000",
 			"waitTimeMillsInTransactionQueue=30000", // a commit that is shed as stale would count as lost
 		}
-		variables := append(os.Environ(), "CPUS="+serverCore, "HEAP=4g", "JAVA_OPTS=-XX:+UseSerialGC -XX:+UseTransparentHugePages",
+		flags := "-XX:+UseSerialGC -XX:+UseTransparentHugePages"
+		if shape.TLS { // it also takes cleartext, in which its broker registers
+			flags += " -Dtls.test.mode.enable=false -Dtls.server.certPath=" + s.certificateFile() + " -Dtls.server.keyPath=" + s.keyFile()
+		}
+		if shape.Credentials {
+			settings = append(settings, s.aclSettings()...)
+		}
+		variables := append(os.Environ(), "CPUS="+serverCore, "HEAP=4g", "JAVA_OPTS="+flags,
 			fmt.Sprint("NAMESRV_PORT=", c.port+nameServerPort), fmt.Sprint("BROKER_PORT=", c.port+nth*copyPorts+brokerPort))
 		if shape.SyncFlush {
 			settings = append(settings, "flushDiskType=SYNC_FLUSH")

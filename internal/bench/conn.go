@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
 	"slices"
@@ -21,15 +22,27 @@ type conn struct {
 	// beforeRead, if set, runs once all the replies at hand are used up. Writing only then
 	// answers a burst of replies with one system call.
 	beforeRead func() error
+
+	credentials wire.Credentials
+	signer      *signer // nil without credentials
 }
 
 // dial returns a connection that closes when ctx ends.
-func dial(ctx context.Context, address string, patience time.Duration) (*conn, error) {
-	socket, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
+func (t *topic) dial(ctx context.Context, address string, as wire.Credentials) (*conn, error) {
+	socket, err := (&net.Dialer{Timeout: t.timeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%w; check that the server is running and that this machine can reach that address", err)
 	}
-	c := &conn{socket: socket, patience: patience}
+	c := &conn{socket: socket, patience: t.timeout, credentials: as, signer: newSigner(as)}
+	if t.access.TLS != nil {
+		secured := tls.Client(socket, t.access.TLS)
+		_ = socket.SetDeadline(time.Now().Add(t.timeout))
+		if err := secured.HandshakeContext(ctx); err != nil {
+			_ = socket.Close()
+			return nil, fmt.Errorf("no TLS with %s: %w; check the server's certificate", address, err)
+		}
+		c.socket = secured
+	}
 	c.in = wire.NewReader(c, nil)
 	c.detach = context.AfterFunc(ctx, func() { _ = socket.Close() })
 	return c, nil
@@ -75,6 +88,7 @@ func (c *conn) reply() (*wire.Command, error) {
 
 // queue adds a request. Fields are names and values in turn.
 func (c *conn) queue(code wire.Code, opaque int, body []byte, fields ...string) {
+	fields = c.credentials.Sign(fields, body)
 	e := wire.Encoder{B: c.out}
 	e.Begin(wire.Header{Code: code, Opaque: int32(opaque), Version: wire.Version}, "")
 	for i := 0; i < len(fields); i += 2 {

@@ -52,7 +52,7 @@ func (r *run) joinConsumers(ctx context.Context, offsets, ends []int64) (all con
 		for queue := member; queue < r.Queues; queue += members {
 			c.pulledAt[queue] = 0
 		}
-		if c.conn, err = dial(ctx, r.topic.broker, r.Timeout); err == nil {
+		if c.conn, err = r.topic.dial(ctx, r.topic.broker, r.Access.User); err == nil {
 			all = append(all, c)
 			_, err = c.conn.call(wire.Heartbeat, c.heartbeat)
 		}
@@ -134,7 +134,9 @@ func (c *consumer) pull(queue int, at time.Duration) {
 	}
 	c.pulledAt[queue] = at
 	c.pulled.Add(1)
+	start := len(c.conn.out)
 	c.conn.out = c.pulls.append(c.conn.out, queue, c.offsets[queue])
+	c.conn.signLast(start)
 }
 
 // take hands a pull's messages to the ledger and advances the queue's offset.

@@ -32,7 +32,7 @@ type Fleet struct {
 
 // NewFleet returns a fleet with no topics yet. Each will have o.Queues queues.
 func NewFleet(ctx context.Context, o Options) (*Fleet, error) {
-	model, err := findBroker(ctx, o.NameServer, o.Broker, o.Timeout)
+	model, err := findBroker(ctx, o.NameServer, o.Broker, o.Access, o.Timeout)
 	if err != nil {
 		return nil, err
 	}

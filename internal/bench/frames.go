@@ -39,13 +39,13 @@ var (
 
 // A template is prebuilt bytes and the places of their blanks, or -1 for those that it lacks.
 type template struct {
-	bytes                      []byte
-	key, id, born, due, opaque int
+	bytes                                 []byte
+	key, id, born, due, opaque, signature int
 }
 
 func newTemplate(b []byte) template {
 	at := func(blank string) int { return bytes.Index(b, []byte(blank)) }
-	return template{b, at(keyBlank), at(idBlank), at(bornBlank), at(dueBlank), at(opaqueBlank)}
+	return template{b, at(keyBlank), at(idBlank), at(bornBlank), at(dueBlank), at(opaqueBlank), at(signatureBlank)}
 }
 
 // append adds the template with its keys filled in.
@@ -93,6 +93,7 @@ type sendFrames struct {
 
 type sendShape struct {
 	header template
+	signed template // with credentials, what the signature covers of the header
 	// A batch's item is itemHead, the body, then itemTail.
 	itemHead []byte
 	itemTail template
@@ -119,24 +120,45 @@ func newSendFrames(t *topic, c *content, batch int) *sendFrames {
 				`"i":%s,"j":"0","k":"false","m":"%t","n":%s`+javaFlags+`%s`+javaTrailer,
 			code, quote(t.name), quote(message.TemplateTopic), message.DefaultQueues, request%t.queues, sysFlag, bornBlank,
 			quote(string(properties)), batch > 1, quote(t.brokerName), opaqueBlank)
+		if user := t.access.User.AccessKey; user != "" {
+			var text []byte
+			header, text = withCredentials(header, user)
+			shape.signed = newTemplate(text)
+		}
 		putLengths(header, bodyBytes)
 		shape.header = newTemplate(header)
 	}
 	return f
 }
 
-func (f *sendFrames) append(dst []byte, request int, bornMillis int64) []byte {
-	shape := &f.shapes[request%len(f.shapes)]
-	header, start, id := &shape.header, len(dst), uint64(request)
+// queue adds a send to what a connection will write, signed if that has credentials.
+func (f *sendFrames) queue(c *conn, request int, bornMillis int64) {
+	start := len(c.out)
+	if c.out = f.append(c.out, request, bornMillis); c.signer != nil {
+		shape, frame := &f.shapes[request%len(f.shapes)], c.out[start:]
+		c.signer.text = f.fill(c.signer.text[:0], &shape.signed, request, bornMillis)
+		c.signer.sign(frame[shape.header.signature:], frame[len(shape.header.bytes):])
+	}
+}
+
+// fill adds a template that has a send's fields.
+func (f *sendFrames) fill(dst []byte, header *template, request int, bornMillis int64) []byte {
+	start, id := len(dst), uint64(request)
 	if f.batch > 1 {
 		id |= 1 << 63 // a batch has a unique key of its own
 	}
 	dst = header.append(dst, id)
 	putDecimal(dst[start+header.born:][:len(bornBlank)], uint64(bornMillis))
-	putDecimal(dst[start+header.opaque:][:len(opaqueBlank)], uint64(firstOpaque+request))
 	if f.content.due != nil {
 		putDecimal(dst[start+header.due:][:len(dueBlank)], uint64(f.content.due(request)))
 	}
+	return dst
+}
+
+func (f *sendFrames) append(dst []byte, request int, bornMillis int64) []byte {
+	shape, start := &f.shapes[request%len(f.shapes)], len(dst)
+	dst = f.fill(dst, &shape.header, request, bornMillis)
+	putDecimal(dst[start+shape.header.opaque:][:len(opaqueBlank)], uint64(firstOpaque+request))
 	if f.batch == 1 {
 		return append(dst, f.content.body(request)...)
 	}

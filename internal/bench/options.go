@@ -57,6 +57,7 @@ func (l Load) sendsTimers() bool {
 // Options describe a run. Start from [Defaults].
 type Options struct {
 	NameServer  string
+	Access      Access
 	Broker      string // a broker name; empty means the first that has a master
 	Load        Load
 	Queues      int
@@ -152,6 +153,8 @@ func (o *Options) check() error {
 		return fmt.Errorf("--spread is %v; use a positive time, such as 48h", o.Spread)
 	case o.Batch > 1 && o.Load.holds():
 		return fmt.Errorf("a batch cannot hold timers or half messages; run the %s load without --batch", o.Load)
+	case o.Load == Transaction && o.Access.User.AccessKey != "":
+		return fmt.Errorf("the %s load does not sign its commits; run it without credentials", o.Load)
 	case o.Count < o.Batch:
 		return fmt.Errorf("--count %d is less than one batch of %d; raise it or lower --batch", o.Count, o.Batch)
 	case o.Batch > 1 && o.Batch*batchItemBytes(o.BodyBytes) > message.MaxBodyBytes:

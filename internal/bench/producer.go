@@ -28,7 +28,7 @@ type producers []*producer
 
 func (r *run) dialProducers(ctx context.Context) (all producers, err error) {
 	for range r.Connections {
-		c, err := dial(ctx, r.topic.broker, r.Timeout)
+		c, err := r.topic.dial(ctx, r.topic.broker, r.Access.User)
 		if err != nil {
 			all.hangUp()
 			return nil, fmt.Errorf("cannot open producer connection %d: %w", len(all)+1, err)
@@ -144,7 +144,7 @@ func (p *producer) readReplies(owed int) {
 }
 
 func (p *producer) queue(request int, bornMillis int64) error {
-	if p.conn.out = p.frames.append(p.conn.out, request, bornMillis); len(p.conn.out) >= flushBytes {
+	if p.frames.queue(p.conn, request, bornMillis); len(p.conn.out) >= flushBytes {
 		return p.conn.flush()
 	}
 	return nil

@@ -67,7 +67,7 @@ func open(ctx context.Context, o Options) (*run, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	t, err := findBroker(ctx, o.NameServer, o.Broker, o.Timeout)
+	t, err := findBroker(ctx, o.NameServer, o.Broker, o.Access, o.Timeout)
 	if err == nil {
 		err = t.create(ctx, o.Queues)
 	}
@@ -83,7 +83,7 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	t, err := findBroker(ctx, o.NameServer, o.Broker, o.Timeout)
+	t, err := findBroker(ctx, o.NameServer, o.Broker, o.Access, o.Timeout)
 	if err != nil {
 		return nil, err
 	}

@@ -118,7 +118,7 @@ func (p *producer) sendLoneTimers(ctx context.Context, stop time.Duration, arriv
 		p.timers.chosen[request].Store(unixMilli(at + loneDelay + rand.N(loneDelay/2)))
 		p.ledger.issue(1)
 		p.pending[request] = at
-		p.conn.out = p.frames.append(p.conn.out, request, unixMilli(at))
+		p.frames.queue(p.conn, request, unixMilli(at))
 		err := p.conn.flush()
 		if err == nil {
 			err = p.readReply()

@@ -20,13 +20,14 @@ type topic struct {
 	nameServer, broker string // addresses
 	brokerName         string
 	timeout            time.Duration
+	access             Access
 	created            bool
 }
 
 // findBroker names a new topic on the given broker, or on the first that has a master.
-func findBroker(ctx context.Context, nameServer, brokerName string, timeout time.Duration) (*topic, error) {
+func findBroker(ctx context.Context, nameServer, brokerName string, a Access, timeout time.Duration) (*topic, error) {
 	name := "bench-" + rand.Text()[:8]
-	t := &topic{name: name, group: name + "-group", nameServer: nameServer, timeout: timeout}
+	t := &topic{name: name, group: name + "-group", nameServer: nameServer, access: a, timeout: timeout}
 	var cluster wire.ClusterInfo
 	if err := t.ask(ctx, &cluster, wire.GetClusterInfo); err != nil {
 		return nil, fmt.Errorf("cannot list the brokers of the name server at %s: %w", nameServer, err)
@@ -54,7 +55,7 @@ func (t *topic) sibling(number int) *topic {
 
 // session lends a connection to use. None is kept, since servers close idle ones in a long run.
 func (t *topic) session(ctx context.Context, address string, use func(*conn) error) error {
-	c, err := dial(ctx, address, t.timeout)
+	c, err := t.dial(ctx, address, t.access.Admin)
 	if err != nil {
 		return err
 	}
