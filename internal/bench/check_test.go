@@ -5,13 +5,14 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
 )
 
 func testTopic() *topic {
-	return &topic{name: "T", group: "G", brokerName: "broker-a", queues: 2}
+	return &topic{name: "T", group: "G", brokerName: "broker-a", queues: 2, timeout: time.Minute}
 }
 
 // decodeSend reads a send request as a broker does.
