@@ -113,6 +113,12 @@ type rule struct {
 
 const maxSources = 64
 
+// Check refuses an entry that no user could have, and gives any other its usual spelling.
+func (e *Entry) Check() error {
+	_, err := e.parse()
+	return err
+}
+
 // parse also gives the entry its usual spelling.
 func (e *Entry) parse() (r rule, err error) {
 	if r.resource, err = parseResource(e.Resource); err != nil {

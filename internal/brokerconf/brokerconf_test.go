@@ -126,11 +126,12 @@ func levelOf(text string, c *server.Config) int {
 func TestAKeyIsJudgedByItsValue(t *testing.T) {
 	for want, lines := range map[int]string{
 		harmless: `deleteWhen=04 mapedFileSizeCommitLog=1 filterServerNums=1 storePathIndex=/i aclEnable=False brokerPermission=6
-			autoCreateSubscriptionGroup=true maxMessageSize=4194304 haListenPort=10912 tls.server.mode=disabled transactionTimeOut=6000
+			autoCreateSubscriptionGroup=true maxMessageSize=4194304 haListenPort=10912 tls.server.mode=disabled tls.server.mode=permissive transactionTimeOut=6000
 			defaultTopicQueueNums=4 messageStorePlugIn= storePathCommitLog=apogee-data/commitlog enableDLegerCommitLog=false`,
-		warned: `maxMessageSize=65536 haListenPort=10913 tls.server.mode=permissive transactionTimeOut=1000 transactionCheckMax=5
+		warned: `maxMessageSize=65536 haListenPort=10913 tls.server.trustCertPath=ca transactionTimeOut=1000 transactionCheckMax=5
 			defaultTopicQueueNums=1 brokerIP2=192.0.2.1 dLegerPeers=n0-localhost:1 metricsExporterType=PROM`,
-		refused: `aclEnable=TRUE authenticationEnabled=true authorizationEnabled=true tls.server.mode=enforcing tlsEnable=true
+		refused: `aclEnable=TRUE authenticationEnabled=true authorizationEnabled=true tls.server.mode=enforce tlsEnable=true
+			tls.server.need.client.auth=require tls.server.need.client.auth=optional tls.server.authClient=true tls.config.file=tls.properties
 			brokerPermission=4 brokerPermission=2 autoCreateSubscriptionGroup=false rejectTransactionMessage=true maxMessageSize=4194305
 			transactionTimeOut=60000 enableLmq=true defaultMessageRequestMode=POP storePathCommitLog=apogee-data2/commitlog
 			storePathCommitLog=apogee-data/a,/disk2/b`,
@@ -182,7 +183,7 @@ func TestTablesNameRealKeys(t *testing.T) {
 		names = append(names, name)
 	}
 	for _, name := range names {
-		if !slices.Contains(strings.Fields(brokerKeys), name) {
+		if !slices.Contains(strings.Fields(brokerKeys+" "+tlsKeys), name) {
 			t.Errorf("%s is no key of a broker", name)
 		}
 	}

@@ -15,7 +15,7 @@ type Report struct {
 }
 
 // Complete takes the configuration that results from flags, variables and Settings. It adds the
-// voters of a DLedger file, and refuses a file that relies on something Apogee does not do.
+// voters of a DLedger file and the TLS that a file demands, and refuses a file that relies on something Apogee does not do.
 func (f *File) Complete(c *server.Config) (Report, error) {
 	var report Report
 	used, err := f.findVoters(c)
@@ -25,6 +25,7 @@ func (f *File) Complete(c *server.Config) (Report, error) {
 	if f.path != "" && len(f.Settings)+len(f.others) == 0 { // as a failed template leaves it
 		report.Warnings = append(report.Warnings, f.path+" sets nothing; check that it is the file that was meant")
 	}
+	situation{c, f}.applyTLS()
 	var refusals []error
 	for _, e := range f.others {
 		var v verdict
@@ -38,7 +39,7 @@ func (f *File) Complete(c *server.Config) (Report, error) {
 			refusals = append(refusals, errors.New(v.reason))
 		case v.level == warned:
 			report.Warnings = append(report.Warnings, v.reason)
-		case !slices.Contains(used, e):
+		case !slices.Contains(used, e) && !appliesTLS(e, c):
 			report.NotNeeded = append(report.NotNeeded, e.key)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -43,13 +44,17 @@ func (e entry) source() string { return fmt.Sprintf("%s:%d: %s", e.path, e.line,
 
 func (e entry) value() (string, error) {
 	value, err := Unquote(e.text)
+	shown := strconv.Quote(e.text)
+	if IsSecret(e.key) {
+		shown = "set"
+	}
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("%s is %q; %w", e.source(), e.text, err)
+		return "", fmt.Errorf("%s is %s; %w", e.source(), shown, err)
 	case strings.ContainsRune(value, utf8.RuneError):
 		return "", fmt.Errorf("%s is not in UTF-8; save the file in that encoding", e.source())
 	case strings.Contains(value, "${") || strings.HasPrefix(value, "~/"):
-		return "", fmt.Errorf("%s is %q, but nothing is expanded in this file; write the value in full", e.source(), value)
+		return "", fmt.Errorf("%s is %s, but nothing is expanded in this file; write the value in full", e.source(), shown)
 	}
 	return value, nil
 }
@@ -127,10 +132,16 @@ func split(path, text string) (entries []entry, err error) {
 			return nil, fmt.Errorf(`%s:%d has a single backslash, which starts an escape in this format; write \\ or / in a path`, path, first)
 		}
 		p, err := loader.LoadBytes([]byte(whole.String()))
-		if err != nil {
+		if err != nil && IsSecret(whole.String()) {
+			return nil, fmt.Errorf("%s:%d cannot be read; write key = value", path, first)
+		} else if err != nil {
 			return nil, fmt.Errorf("%s:%d is %.60q; write key = value, or start a comment with #", path, first, whole.String())
 		}
 		for key, text := range p.Map() { // one at most
+			// The value may have slipped into the key, or onto the next line, where an error would show it.
+			if name := loose(key); text == "" && (strings.HasPrefix(name, "adminpassword") || strings.HasPrefix(name, "clustersecret")) {
+				return nil, fmt.Errorf("%s:%d gives a secret no value; write key = value on one line, or remove it", path, first)
+			}
 			entries = append(entries, entry{key: strings.TrimSpace(key), text: text, path: path, line: first})
 		}
 	}

@@ -37,25 +37,26 @@ func refuse(format string, args ...any) verdict {
 }
 
 var (
-	noAccessControl = refuse("Apogee has no authentication or access control; limit who can reach it by other means, then remove the key")
-	noTLS           = refuse("Apogee has TLS on its gRPC port only; use a private network or a tunnel, then remove the key")
-	noLightQueues   = refuse("Apogee has no light message queues; keep those on a RocketMQ broker, and remove the key")
-	noTimerPause    = refuse("Apogee cannot hold delayed messages back, and delivers them when due; remove the key to accept that")
-	noDiscovery     = warn("Apogee registers only with the name servers that namesrvAddr lists; list them all")
-	noActingMaster  = warn("a slave fires no timers and checks no transactions while its master is down; use peers for automatic failover")
-	noPreference    = warn("any of the peers can be elected; `apogee cluster transfer` moves the leadership")
-	listsTopics     = warn("Apogee lists its topics for anyone who asks")
+	noLightQueues  = refuse("Apogee has no light message queues; keep those on a RocketMQ broker, and remove the key")
+	noTimerPause   = refuse("Apogee cannot hold delayed messages back, and delivers them when due; remove the key to accept that")
+	noDiscovery    = warn("Apogee registers only with the name servers that namesrvAddr lists; list them all")
+	noActingMaster = warn("a slave fires no timers and checks no transactions while its master is down; use peers for automatic failover")
+	noPreference   = warn("any of the peers can be elected; `apogee cluster transfer` moves the leadership")
+	listsTopics    = warn("Apogee lists its topics for anyone who asks")
 )
 
 var rules = byLooseKey(map[string]rule{
-	"aclEnable":                   when(true, noAccessControl),
-	"authenticationEnabled":       when(true, noAccessControl),
-	"authorizationEnabled":        when(true, noAccessControl),
-	"useTLS":                      when(true, noTLS),
-	"tls.enable":                  when(true, noTLS),
-	"tls.server.authClient":       when(true, noTLS),
-	"tls.server.need.client.auth": unless(noTLS, "none"),
-	"tls.server.mode":             tlsMode,
+	"aclEnable":                   accessControl,
+	"authenticationEnabled":       accessControl,
+	"authorizationEnabled":        accessControl,
+	"useTLS":                      tlsBetweenNodes,
+	"tls.enable":                  tlsBetweenNodes,
+	"tls.client.authServer":       tlsBetweenNodes,
+	"tls.server.authClient":       verifiesClients,
+	clientAuth:                    clientCertificates,
+	"tls.server.trustCertPath":    clientAuthorities,
+	"tls.server.mode":             unless(refuse("it must be enforcing, permissive or disabled"), "enforcing", "permissive", "disabled"),
+	"tls.config.file":             unless(refuse("Apogee reads no second file; copy that one's keys into this one, and remove the key"), ""),
 	"brokerPermission":            number(permission),
 	"autoCreateSubscriptionGroup": when(false, refuse("Apogee lets any consumer create its group; remove the key to accept that")),
 	"rejectTransactionMessage":    when(true, refuse("Apogee always takes transactional messages; remove the key to accept that")),
@@ -156,13 +157,6 @@ func outside(least, most int64, v verdict) rule {
 		}
 		return verdict{}
 	})
-}
-
-func tlsMode(value string, s situation) verdict {
-	if strings.EqualFold(value, "permissive") {
-		return warn("Apogee has TLS on its gRPC port only, so classic clients that use it cannot connect")
-	}
-	return unless(noTLS, "disabled")(value, s)
 }
 
 func permission(bits int64, _ situation) verdict {

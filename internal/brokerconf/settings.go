@@ -21,8 +21,10 @@ type equivalent struct {
 }
 
 var namesrvEquivalents = map[string]equivalent{
-	"bindAddress": {flag: "host"},
-	"listenPort":  {flag: "namesrv-port"},
+	"bindAddress":         {flag: "host"},
+	"listenPort":          {flag: "namesrv-port"},
+	"tls.server.certPath": {flag: "tls-cert"},
+	"tls.server.keyPath":  {flag: "tls-key"},
 }
 
 var brokerEquivalents = map[string]equivalent{
@@ -40,6 +42,8 @@ var brokerEquivalents = map[string]equivalent{
 	"namesrvAddr":           {flag: "namesrv-addr"},
 	"slaveReadEnable":       {flag: "slave-read"},
 	"storePathRootDir":      {flag: "data-dir"},
+	"tls.server.certPath":   {flag: "tls-cert"},
+	"tls.server.keyPath":    {flag: "tls-key"},
 }
 
 func hours(value string) (string, error) {

@@ -30,15 +30,12 @@ type session struct {
 	*cobra.Command
 	servers []string // the first that takes a connection answers for the whole cluster
 	asJSON  bool
+	client  *http.Client
 }
-
-var apiClient = &http.Client{Transport: &http.Transport{
-	Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 3 * time.Second}).DialContext, ResponseHeaderTimeout: time.Minute,
-}}
 
 // apiCommand adds the flags that every command has which calls the API.
 func apiCommand(command *cobra.Command, run func(s *session, args []string) error) *cobra.Command {
-	nameServersFlag(command.Flags())
+	connectionFlags(command.Flags())
 	command.Flags().StringP("server", "s", "", "any node's HTTP address, if it is not the usual port of a name server's host (default: APOGEE_SERVER)")
 	command.Flags().Bool("json", false, "print JSON; a list has one object on each line")
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -46,6 +43,7 @@ func apiCommand(command *cobra.Command, run func(s *session, args []string) erro
 		if err != nil {
 			return err
 		}
+		defer s.client.CloseIdleConnections()
 		return run(s, args)
 	}
 	return command
@@ -54,17 +52,32 @@ func apiCommand(command *cobra.Command, run func(s *session, args []string) erro
 func newSession(command *cobra.Command) (*session, error) {
 	f := command.Flags()
 	s, given := &session{Command: command, asJSON: f.Lookup("json").Value.String() == "true"}, f.Lookup("server").Value.String()
+	secure, err := tlsOf(f)
+	if err != nil {
+		return nil, err
+	}
+	s.client = &http.Client{Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
+		TLSClientConfig: secure, TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: time.Minute,
+	}}
+	scheme := "http://"
+	if secure != nil {
+		scheme = "https://"
+	}
 	if given == "" && !f.Changed("namesrv-addr") {
 		given = os.Getenv("APOGEE_SERVER")
 	}
 	if given = strings.TrimRight(strings.TrimSpace(given), "/"); strings.Contains(given, "://") {
+		if secure != nil && !strings.HasPrefix(strings.ToLower(given), scheme) {
+			return nil, errors.New("TLS is asked for, but the server's address is not https://; write that, or only HOST:PORT")
+		}
 		s.servers = []string{given}
 		return s, nil
 	} else if given != "" {
 		addresses, err := address.List(given)
 		addresses, _ = address.WithPorts(addresses, server.DefaultConfig().HTTPPort)
 		for _, at := range addresses {
-			s.servers = append(s.servers, "http://"+at)
+			s.servers = append(s.servers, scheme+at)
 		}
 		return s, err
 	}
@@ -75,7 +88,7 @@ func newSession(command *cobra.Command) (*session, error) {
 			return nil, fmt.Errorf("the name server %s is not on its usual port, so its HTTP port is not known; give --server HOST:PORT", at)
 		}
 		for _, port := range []int{server.DefaultConfig().HTTPPort, namesrvHTTPPort} {
-			s.servers = append(s.servers, "http://"+net.JoinHostPort(host, strconv.Itoa(port)))
+			s.servers = append(s.servers, scheme+net.JoinHostPort(host, strconv.Itoa(port)))
 		}
 	}
 	return s, err
@@ -93,7 +106,7 @@ func get(query url.Values, path ...string) request { return request{http.MethodG
 
 // open returns the body of a successful answer.
 func (s *session) open(r request) (io.ReadCloser, error) {
-	target, body, err := httpdoor.Prefix, []byte(nil), error(nil)
+	target, body := httpdoor.Prefix, []byte(nil)
 	for _, part := range r.path {
 		if strings.Trim(part, ".") == "" { // it would name another operation
 			return nil, fmt.Errorf("%q is not a name; see %s --help", part, s.CommandPath())
@@ -101,6 +114,7 @@ func (s *session) open(r request) (io.ReadCloser, error) {
 		target += "/" + url.PathEscape(part)
 	}
 	if r.body != nil {
+		var err error
 		if body, err = json.Marshal(r.body); err != nil {
 			return nil, err
 		}
@@ -117,13 +131,15 @@ func (s *session) open(r request) (io.ReadCloser, error) {
 			call.Header.Set(auth.DateHeader, date)
 			call.Header.Set("Authorization", authorization)
 		}
-		response, err := apiClient.Do(call)
+		response, err := s.client.Do(call)
 		if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 			if first == nil {
 				first = failure
 			}
 			continue
-		} else if s.servers = []string{at}; err != nil {
+		} else if s.servers = []string{at}; err != nil && strings.Contains(err.Error(), "tls: ") {
+			return nil, fmt.Errorf("%s: %w", at, errors.Unwrap(err))
+		} else if err != nil {
 			return nil, fmt.Errorf("%w; check that %s is a node's --http-port", errors.Unwrap(err), at)
 		} else if response.StatusCode >= http.StatusMultipleChoices {
 			return nil, problemOf(response)
@@ -189,7 +205,7 @@ func (s *session) confirm(format string, args ...any) error {
 	return errors.New("nothing was changed; answer y, or add --yes")
 }
 
-// completing offers the names in a list of the API: "topics" or "groups".
+// completing offers the names in a list of the API: "topics", "groups" or "users".
 func completing(list string) cobra.CompletionFunc {
 	return func(command *cobra.Command, _ []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(command.Context(), 2*time.Second)
@@ -209,7 +225,7 @@ func completing(list string) cobra.CompletionFunc {
 	}
 }
 
-// named has a command take one topic or group.
+// named has a command take one topic, group or user.
 func named(what string, command *cobra.Command) *cobra.Command {
 	command.Args, command.ValidArgsFunction = oneArgument(what), completing(what+"s")
 	return command

@@ -38,6 +38,17 @@ func banner(c server.Config, at server.Addresses) string {
 	if c.Role != server.NameServer {
 		row("gRPC", "%s   <- give this address to RocketMQ 5's SDKs", at.GRPC)
 	}
+	over := ""
+	if c.TLSClientCA != "" {
+		over = ", over TLS with a client certificate"
+	} else if strings.EqualFold(c.TLS, "required") {
+		over = ", over TLS"
+	}
+	if c.Closed() {
+		row("access", "users only%s   <- see apogee user --help", over)
+	} else if over != "" {
+		row("access", "anyone%s", over)
+	}
 	row("health", "http://%s/healthz", at.HTTP)
 	if c.Role != server.NameServer {
 		row("data", "%s (flush %s)", c.DataDir, c.Flush)

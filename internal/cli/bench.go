@@ -59,6 +59,11 @@ are only counted. Timers are judged by this machine's clock.`,
 					return fmt.Errorf("cannot read the memory of process %d; give the id of a server on this Linux machine", serverPID)
 				}
 			}
+			secure, err := tlsOf(command.Flags())
+			if err != nil {
+				return err
+			}
+			options.Access = bench.Access{TLS: secure, User: credentials(), Admin: credentials()}
 			result, err := bench.Run(command.Context(), options)
 			switch {
 			case result == nil:
@@ -89,6 +94,7 @@ are only counted. Timers are judged by this machine's clock.`,
 	flags.IntVar(&serverPID, "server-pid", 0, "the local server process that timer-memory weighs")
 	flags.BoolVar(&options.AllowEarly, "allow-early", false, "count early timers as errors, without failing")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	tlsFlags(flags)
 	return command
 }
 

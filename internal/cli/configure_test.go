@@ -168,7 +168,7 @@ func TestContradictionsAreNamed(t *testing.T) {
 		{aBroker, `storePathRootDir=D:\\store`, `storePathRootDir is D:\store, a Windows path`},
 		{aBroker, "brokerIP1=192.0.2.1", "192.0.2.1 is not a loopback address, so Apogee has to listen on 0.0.0.0"},
 		{aBroker, "bindAddress=0.0.0.0", "bindAddress 0.0.0.0 would let anyone who can reach it read, send and delete; set APOGEE_ADMIN_PASSWORD"},
-		{aBroker, "aclEnable=true", "Apogee has no authentication"},
+		{aBroker, "aclEnable=true", "set APOGEE_ADMIN_PASSWORD"},
 		{"serve --peers localhost,localhost:9876", "", "--peers names localhost:9876 twice"},
 	} {
 		if _, _, err := configured(t, tc.line, tc.file); err == nil || !strings.Contains(err.Error(), tc.phrase) {

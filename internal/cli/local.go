@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +37,8 @@ func localCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "local", Short: "Run a cluster of three nodes on this machine, to try", Args: cobra.NoArgs,
 		Long: `Run a cluster of three nodes on this machine, to try: three name servers, and three broker groups
-that are each copied to all. Each node is a process. Kill one, and it is started again after 10 s.`,
+that are each copied to all. Each node is a process. Kill one, and it is started again after 10 s.
+With APOGEE_ADMIN_PASSWORD, it lets in only users.`,
 		Example: "  apogee cluster local --port-shift 1000",
 	}
 	f := command.Flags()
@@ -51,7 +53,8 @@ that are each copied to all. Each node is a process. Kill one, and it is started
 
 type localCluster struct {
 	server.Config
-	shift int
+	shift       int
+	environment []string
 	// listening tells a node's health from that of another program on its port.
 	listening [localNodes]firstWrite
 
@@ -81,6 +84,10 @@ func (l *localCluster) run(ctx context.Context) error {
 	program, err := os.Executable()
 	if err != nil {
 		return err
+	}
+	l.environment = os.Environ()
+	if os.Getenv("APOGEE_ADMIN_PASSWORD") != "" && os.Getenv("APOGEE_CLUSTER_SECRET") == "" { // these are all the nodes, so nobody else needs it
+		l.environment = append(l.environment, "APOGEE_CLUSTER_SECRET="+rand.Text())
 	}
 	var peers []string
 	for node := range localNodes {
@@ -124,7 +131,7 @@ func (l *localCluster) keepRunning(ctx context.Context, node int, program string
 	for {
 		process := exec.CommandContext(ctx, program, args...)
 		process.Cancel, process.WaitDelay = func() error { return process.Process.Signal(syscall.SIGTERM) }, localStop
-		process.Stdout, process.SysProcAttr = &l.listening[node], endsWithParent()
+		process.Env, process.Stdout, process.SysProcAttr = l.environment, &l.listening[node], endsWithParent()
 		log, err := process.StderrPipe()
 		if err == nil {
 			err = process.Start()

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/auth"
+	"github.com/apogee/apogee/internal/brokerconf"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/wire"
@@ -26,7 +28,7 @@ type action func(ctx context.Context, o *cluster.Operator, args []string) (resul
 // operatorCommand adds the flags that every command has which acts on a running cluster.
 func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobra.Command {
 	f := command.Flags()
-	nameServersFlag(f)
+	connectionFlags(f)
 	group := f.StringP("broker-name", "b", "", groupHelp)
 	timeout := f.Duration("timeout", 10*time.Minute, "how long to wait for the outcome")
 	asJSON := f.Bool("json", false, "print the outcome as JSON")
@@ -35,7 +37,13 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 		if err != nil {
 			return err
 		}
-		pool := remote.NewPool(new(net.Dialer).DialContext)
+		dial := new(net.Dialer).DialContext
+		if secure, err := tlsOf(f); err != nil {
+			return err
+		} else if secure != nil {
+			dial = (&tls.Dialer{Config: secure}).DialContext
+		}
+		pool := remote.NewPool(dial)
 		pool.Credentials = credentials()
 		defer pool.Close()
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
@@ -63,13 +71,16 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 // credentials come only from variables, since other users can see a command line.
 func credentials() wire.Credentials {
 	c := wire.Credentials{AccessKey: os.Getenv("APOGEE_ACCESS_KEY"), SecretKey: os.Getenv("APOGEE_SECRET_KEY")}
-	if password := os.Getenv("APOGEE_ADMIN_PASSWORD"); c.AccessKey == "" && password != "" {
+	password, _ := brokerconf.Unquote(os.Getenv("APOGEE_ADMIN_PASSWORD")) // as a server reads it; none starts with one that fails
+	if c.AccessKey == "" && password != "" {
 		c.AccessKey, c.SecretKey = auth.Admin, password
 	}
 	return c
 }
 
-func nameServersFlag(f *pflag.FlagSet) {
+// connectionFlags say where a cluster is, and how to connect.
+func connectionFlags(f *pflag.FlagSet) {
+	tlsFlags(f)
 	f.StringP("namesrv-addr", "n", "", "name servers, separated by ; or , (default: APOGEE_NAMESRV_ADDR, NAMESRV_ADDR or 127.0.0.1:9876)")
 }
 

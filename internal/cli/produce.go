@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,11 +31,16 @@ const maxWholeBytes = message.MaxInflatedBytes
 
 // clientFlags adds the flags that say how to reach a cluster.
 func clientFlags(command *cobra.Command) func() client.Config {
-	nameServersFlag(command.Flags())
+	connectionFlags(command.Flags())
+	var secure *tls.Config
+	command.PreRunE = func(command *cobra.Command, _ []string) (err error) {
+		secure, err = tlsOf(command.Flags())
+		return err
+	}
 	return func() client.Config {
 		return client.Config{
 			NameServers: nameServerList(command.Flags()), AccessKey: credentials().AccessKey, SecretKey: credentials().SecretKey,
-			Logger: slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
+			TLS: secure, Logger: slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
 		}
 	}
 }

@@ -16,7 +16,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
-		_, _ = fmt.Fprintln(stderr, "apogee:", err)
+		_, _ = fmt.Fprintln(stderr, "apogee:", withTLSCure(err))
 		return 1
 	}
 	return 0
@@ -34,6 +34,6 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(serve), namesrvCommand(serve), brokerCommand(serve), produceCommand(), consumeCommand(),
 		topicCommand(), groupCommand(), messageCommand(), dlqCommand(), timerCommand(), transactionCommand(),
-		clusterCommand(), checkCommand(), backupCommand(), benchCommand())
+		userCommand(), clusterCommand(), checkCommand(), backupCommand(), benchCommand())
 	return root
 }

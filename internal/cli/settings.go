@@ -55,7 +55,9 @@ func (s *settings) fromVariable(flag, variable string) error {
 		return nil
 	}
 	value, err := brokerconf.Unquote(text)
-	if err != nil {
+	if err != nil && brokerconf.IsSecret(flag) {
+		return fmt.Errorf("%s: %w", variable, err)
+	} else if err != nil {
 		return fmt.Errorf("%s is %q; %w", variable, text, err)
 	}
 	return s.set(brokerconf.Setting{Flag: flag, Value: value, Source: variable})
