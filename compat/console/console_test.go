@@ -36,6 +36,15 @@ func TestOutage(t *testing.T) {
 	browse(t, s, "outage")
 }
 
+func TestUsers(t *testing.T) {
+	c := harness.NewCluster(t)
+	t.Parallel()
+	node := c.NewNode()
+	node.Launch("serve", "--admin-password", "the-admin-password")
+	node.AwaitHealthy()
+	browse(t, site{t, "http://" + node.HTTP()}, "users")
+}
+
 var tool = sdksuite.Tool{Needs: "Node.js 18.19 or later and npm"}
 
 var packages = sync.OnceValues(func() (string, error) {

@@ -5,6 +5,7 @@
 //
 //	console.go     the addresses, and how a page is answered
 //	read.go, messages.go   what each page asks of the cluster
+//	users.go       who has logged in, and the pages about users
 //	template.go, format.go   what the templates in pages/ can call
 //	language.go, vocabulary.go, zh.json   English and Chinese
 //	static.go      the stylesheet and the scripts, in static/
@@ -29,6 +30,7 @@ type view struct {
 	Topic, Group  string // that the path names
 	Query         url.Values
 	Topics        []string // for a form to suggest
+	Visitor       visitor
 	Data          any
 	Err           error
 	// Absent means that the page's subject does not exist, so only Err is shown.
@@ -68,12 +70,15 @@ func Handler(c *operate.Cluster) http.Handler {
 		{"/timers", "timers", "timers", readTimers},
 		{"/transactions", "transactions", "transactions", readTransactions},
 		{"/send", "send", "send", nil},
+		{"/users", "users", "users", readUsers},
+		{"/users/{user}", "user", "users", readUser},
+		{httpdoor.LoginPath, "login", "", readLogin},
 		{"/", "nowhere", "", readNothing},
 	} {
 		templates := templatesOf(p.page, c.Now)
 		mux.HandleFunc("GET "+p.path, func(w http.ResponseWriter, r *http.Request) {
 			v := &view{Page: p.page, Section: p.section, Topic: r.PathValue("topic"), Group: r.PathValue("group"), Query: r.URL.Query(), request: r}
-			if p.read != nil {
+			if v.Visitor = visitorOf(r.Context(), c); p.read != nil {
 				v.fail(p.read(r.Context(), c, v))
 			}
 			var page bytes.Buffer
@@ -102,7 +107,7 @@ func (v *view) fail(err error) {
 
 // Trouble names the kind of Err, as the vocabulary does.
 func (v *view) Trouble() string {
-	kinds := map[int]string{http.StatusBadRequest: "invalid", http.StatusNotFound: "missing", http.StatusServiceUnavailable: "unavailable"}
+	kinds := map[int]string{http.StatusBadRequest: "invalid", http.StatusForbidden: "forbidden", http.StatusNotFound: "missing", http.StatusServiceUnavailable: "unavailable"}
 	return cmp.Or(kinds[httpdoor.StatusOf(v.Err)], "failed")
 }
 

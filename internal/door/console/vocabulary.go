@@ -64,6 +64,7 @@ var vocabulary = sync.OnceValue(func() map[string]map[string]string {
 		"unit":   {"day": "d", "hour": "h", "minute": "min", "second": "s"},
 		"trouble": {
 			"invalid":     "That cannot be used. Correct it and try again.",
+			"forbidden":   "This user may not see that.",
 			"missing":     "Not found. It may be misspelt, or may have been deleted.",
 			"unavailable": "The cluster cannot answer now. The overview shows which nodes are down.",
 			"failed":      "Something went wrong.",

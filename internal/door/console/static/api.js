@@ -26,6 +26,7 @@ export class Refusal extends Error {
  */
 export async function request(address, options) {
   const response = await fetch(address, options).catch(() => { throw new Error(document.body.dataset.offline); });
+  if (response.status === 401) location.assign(`/login?${new URLSearchParams({ next: location.pathname + location.search })}`); // the session has ended
   if (!response.ok) throw new Refusal(response.status, await response.text());
   return response;
 }

@@ -2,6 +2,7 @@
 //
 //   data-call     the method and the path, in which {name} is a field's value
 //   data-json     what the body has besides the fields
+//   data-item     the name of a list, whose one item the fields make up
 //   data-confirm  a question to ask first; on a field, only if it changes something that exists
 //   data-taken    what to say, in place of the call, if the path names something that exists
 //   data-then     the page to go to, in which {name} is a field's value or the answer's; or else this one
@@ -9,7 +10,7 @@
 //
 // A field goes in the JSON body if it is required for something new or has been changed, so that one
 // operator does not undo another's change. With data-in it goes in the path or the query, or is
-// the raw body. data-split makes a list of it.
+// the raw body. data-split makes a list of it, and data-json is the value of a ticked box.
 import { call, Refusal } from './api.js';
 import { element, find } from './page.js';
 
@@ -22,6 +23,7 @@ export function enableForms() {
   sessionStorage.removeItem(doneKey);
   for (const form of document.forms) {
     if (!form.dataset.call) continue;
+    if (document.body.matches('.read-only')) for (const field of fieldsOf(form)) field.disabled = true;
     form.addEventListener('submit', event => {
       event.preventDefault();
       if (form.ariaBusy) return;
@@ -100,7 +102,7 @@ function read(form) {
       body[outer] = inner.length ? { ...body[outer], [inner.join('.')]: valueOf(field) } : valueOf(field);
     }
   }
-  return { names, query, body };
+  return { names, query, body: form.dataset.item ? { [form.dataset.item]: [body] } : body };
 }
 
 /** @param {Field} field */
@@ -111,6 +113,9 @@ function changed(field) {
 
 /** @param {Field} field */
 function valueOf(field) {
+  if (field.dataset.json) return JSON.parse(field.dataset.json);
+  if (field.dataset.split) return field.value.split(new RegExp(field.dataset.split)).filter(Boolean);
+  if (field.type === 'password') return field.value;
   if (field instanceof HTMLInputElement && field.type === 'checkbox') return field.checked;
   return field.type === 'number' ? Number(field.value) : field.value.trim();
 }
@@ -120,7 +125,7 @@ function valueOf(field) {
  * @param {HTMLFormElement} form
  * @param {Error} error
  */
-function showError(form, error) {
+export function showError(form, error) {
   let note = find('#failure');
   if (form.matches('.card')) {
     form.querySelector('.note')?.remove();

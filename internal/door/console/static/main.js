@@ -1,6 +1,7 @@
 // What every page has. A page's own script is fetched only there.
+import { call } from './api.js';
 import { enableForms } from './forms.js';
-import { find, localTime } from './page.js';
+import { find, localTime, showFailure } from './page.js';
 
 for (const time of document.querySelectorAll('time')) localTime(time);
 find('#zone').textContent = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -20,7 +21,9 @@ languageSwitch.addEventListener('click', () => {
   location.reload();
 });
 
-for (const [id, script] of [['charts', './overview.js'], ['tail', './tail.js'], ['redrive', './redrive.js']]) {
+document.getElementById('logout')?.addEventListener('click', () => call('DELETE', '/session').then(() => location.assign('/login'), showFailure));
+
+for (const [id, script] of [['login', './login.js'], ['charts', './overview.js'], ['tail', './tail.js'], ['redrive', './redrive.js']]) {
   const root = document.getElementById(id);
   if (root) import(script).then(module => module.start(root));
 }
