@@ -91,7 +91,7 @@ func (s *shop) figures() {
 func (s *shop) dashboard() {
 	if s.onApogee {
 		s.want("page overview orders", "^flowing true listed true", "^in 6$", "^out audit 4$", "^out billing 5$")
-		s.refused("page acl", "users and ACLs are not supported")
+		s.refused("page acl", "open to all, so it has no users")
 	}
 	s.want("page cluster", `putTps=\d`, `getTransferredTps=\d`, `msgGetTotalYesterdayMorning=0`, "brokerVersionDesc=", "config .*brokerName=broker-a")
 	s.want("page topic orders", "^system .*RMQ_SYS_TRACE_TOPIC.*TBW102", "message.type=NORMAL", "^queues 2 2", "^queue 0 0 6", "^lag audit 2", "^lag billing 0", "!TOOLS")
@@ -245,7 +245,7 @@ func (s *shop) refusals() {
 			"getColdDataFlowCtrInfo -b BROKER", "updateColdDataFlowCtrGroupConfig -b BROKER -g audit -v 1",
 			"removeColdDataFlowCtrGroupConfig -b BROKER -g audit", "setCommitLogReadAheadMode -b BROKER -m 1",
 		},
-		"users and ACLs are not supported": {
+		"open to all, so it has no users": {
 			"createUser -b BROKER -u ann -p word", "updateUser -b BROKER -u ann -p word", "deleteUser -b BROKER -u ann", "getUser -b BROKER -u ann",
 			"listUser -b BROKER", "copyUser -f BROKER -t BROKER", "createAcl -b BROKER -s User:ann -r Topic:orders -a Pub -d Allow",
 			"updateAcl -b BROKER -s User:ann -r Topic:orders -a Pub -d Allow", "deleteAcl -b BROKER -s User:ann", "getAcl -b BROKER -s User:ann",
