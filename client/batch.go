@@ -215,7 +215,7 @@ func (p *Producer) awaitRoute(ctx context.Context, topic string, keyed bool) err
 }
 
 func errNoQueue(topic string) error {
-	return unavailable("no master takes messages for %s now; if it is read-only, see mqadmin updateTopicPerm", topic)
+	return unavailable("no master takes messages for %s now; if it is read-only, allow writes with apogee topic update or mqadmin updateTopicPerm", topic)
 }
 
 // follow gives keys their lanes by a route. It reports false while keys that would move have messages under way.

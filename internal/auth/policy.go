@@ -147,7 +147,7 @@ func (e *Entry) parse() (r rule, err error) {
 		}
 		r.sources, sources = append(r.sources, source), append(sources, text)
 	}
-	if e.Resource, e.Actions, e.SourceIPs, r.deny = r.resource.String(), r.actions.names(), sources, e.Deny; r.actions == All {
+	if e.Resource, e.Actions, e.SourceIPs, r.deny = r.String(), r.actions.names(), sources, e.Deny; r.actions == All {
 		e.Actions = []string{"All"}
 	}
 	return r, nil

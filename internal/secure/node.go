@@ -22,8 +22,8 @@ const (
 
 var errOtherSecret = errors.New("the other end has not proved that it has this cluster's secret")
 
-func nodeConfig(secret string) (*tls.Config, error) {
-	seed, err := make([]byte, ed25519.SeedSize), error(nil)
+func nodeConfig(secret string) (_ *tls.Config, err error) {
+	seed := make([]byte, ed25519.SeedSize)
 	if _, _ = rand.Read(seed); secret != "" { // it never fails
 		if seed, err = pbkdf2.Key(sha256.New, secret, []byte(nodeProtocol), keyRounds, ed25519.SeedSize); err != nil {
 			return nil, err
