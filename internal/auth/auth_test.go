@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -104,7 +105,7 @@ func TestAnOldSignatureIsRefused(t *testing.T) {
 	g := guarding(t)
 	for age, good := range map[time.Duration]bool{0: true, -14 * time.Hour: true, 12 * time.Hour: true, 16 * time.Hour: false} {
 		date, authorization := SignDate("u//Rocketmq", "password", time.Now().Add(-age))
-		if _, _, err := g.AdmitDate(date, authorization, here); (err == nil) != good {
+		if _, _, err := g.AdmitDate(date, authorization, here, nil); (err == nil) != good {
 			t.Errorf("after %s: %v", age, err)
 		}
 	}
@@ -116,7 +117,7 @@ func FuzzCredentials(f *testing.F) {
 	f.Add("", "dTo5OTk5OTk5OTk5OTk6")
 	f.Fuzz(func(t *testing.T, date, text string) {
 		g := guarding(t)
-		byDate, _, _ := g.AdmitDate(date, text, here)
+		byDate, _, _ := g.AdmitDate(date, text, here, nil)
 		bySession, _, _ := g.AdmitSession(text, here)
 		if byDate != nil || bySession != nil {
 			t.Errorf("%q was let in", text)
@@ -127,4 +128,43 @@ func FuzzCredentials(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestRefusalsDoNotTellWhichUsersThereAre(t *testing.T) {
+	answers := func(name string) (all []error) {
+		g := guarding(t)
+		for _, name := range append(slices.Repeat([]string{name}, guessBurst+1), "nobody", "u") {
+			_, err := g.Admit(name, here, Password("wrong"))
+			all = append(all, err)
+		}
+		return all
+	}
+	if known, unknown := answers("u"), answers("x"); !slices.Equal(known, unknown) {
+		t.Errorf("a user's name gets %v, and another %v", known[guessBurst:], unknown[guessBurst:])
+	}
+}
+
+func TestGuessesAreLimitedByNameAndAddress(t *testing.T) {
+	g, tried := guarding(t), 0
+	admitted := func(from netip.Addr) bool {
+		_, err := g.Admit("u", from, Password("password"))
+		return err == nil
+	}
+	for range 100 {
+		_, _ = g.Admit("nobody", here, Password("wrong"))
+	}
+	if !admitted(here) {
+		t.Error("another name's guesses locked the user out")
+	}
+	for range 100 {
+		_, _ = g.Admit("u", here, func(password string) bool {
+			if password == "password" {
+				tried++
+			}
+			return false
+		})
+	}
+	if tried != guessBurst || admitted(here) || !admitted(here.Next()) {
+		t.Errorf("%d guesses were tried, or the wrong address is locked out", tried)
+	}
 }

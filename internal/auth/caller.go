@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 )
@@ -114,12 +113,15 @@ func (c *Caller) OnTopicOfMessage(actions Actions, name string) error {
 	return nil
 }
 
-// OnGroup is OnTopic for a consumer group. Anybody may read as a tool, whose reading changes nothing.
-func (c *Caller) OnGroup(actions Actions, name string) error {
-	if actions&Sub != 0 && group.IsTool(name) {
+// OnGroup is OnTopic for a consumer group.
+func (c *Caller) OnGroup(actions Actions, name string) error { return c.check(actions, Group, name) }
+
+// OnReplies refuses a caller that may not answer requests. A reply reaches its client whichever topic it names.
+func (c *Caller) OnReplies() error {
+	if c == nil {
 		return nil
 	}
-	return c.check(actions, Group, name)
+	return c.OnTopic(Pub, c.guard.cluster+"_REPLY_TOPIC")
 }
 
 // OnCluster is OnTopic for what concerns brokers themselves.

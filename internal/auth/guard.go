@@ -35,7 +35,7 @@ type Guard struct {
 	unlogged atomic.Int64
 }
 
-// A guesser is a name at an address. All names that no user has count as one.
+// A guesser is a user's name at an address. With no name, it counts every failure from there.
 type guesser struct {
 	name string
 	from netip.Prefix
@@ -67,6 +67,12 @@ var (
 
 // Admit returns the caller that has proved to be a user.
 func (g *Guard) Admit(name string, from netip.Addr, proof Proof) (*Caller, error) {
+	return g.admit(name, from, proof, nil)
+}
+
+// admit spares the caller of the connection's last request, unless nil, the limit on guesses. So
+// another client at its address, which still has an old password, does not stop it.
+func (g *Guard) admit(name string, from netip.Addr, proof Proof, last *Caller) (*Caller, error) {
 	var a *account
 	if name == "" {
 		return nil, ErrAnonymous
@@ -75,21 +81,26 @@ func (g *Guard) Admit(name string, from netip.Addr, proof Proof) (*Caller, error
 	} else if p := g.Users.page(name); p != nil {
 		a = p.account
 	}
-	// One IPv6 client can have a whole /64.
-	who, now := guesser{from: netip.PrefixFrom(from, min(from.BitLen(), 64)).Masked()}, time.Now()
-	if a != nil {
-		who.name = name
-	} else if !g.Informed.Load() {
+	if a != nil && last != nil && last.account == a && proof(a.page.Load().Password) {
+		return last, nil
+	} else if a == nil && !g.Informed.Load() {
 		return nil, errEarly
 	}
-	if !g.mayGuess(who, now) {
-		return nil, errGuessing
-	} else if a == nil {
+	// One IPv6 client can have a whole /64.
+	address, now := netip.PrefixFrom(from, min(from.BitLen(), 64)).Masked(), time.Now()
+	if who := (guesser{name, address}); a == nil || !g.mayGuess(who, now) {
 		proof("so that a name which no user has takes as long")
 	} else if proof(a.page.Load().Password) {
 		return &Caller{guard: g, account: a, from: from}, nil
+	} else {
+		g.noteGuess(who, now)
 	}
-	g.noteGuess(who, now)
+	// The answer goes by the address alone, or it would tell which names are users'.
+	anyone := guesser{from: address}
+	if !g.mayGuess(anyone, now) {
+		return nil, errGuessing
+	}
+	g.noteGuess(anyone, now)
 	return nil, ErrWrong
 }
 

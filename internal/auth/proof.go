@@ -44,8 +44,9 @@ func SignDate(name, password string, now time.Time) (date, authorization string)
 	return date, Scheme + "Credential=" + name + ", SignedHeaders=" + DateHeader + ", Signature=" + hex.EncodeToString(mac(sha1.New, password, date))
 }
 
-// AdmitDate is Admit for those headers. It also returns the name that they claim.
-func (g *Guard) AdmitDate(date, authorization string, from netip.Addr) (_ *Caller, name string, _ error) {
+// AdmitDate is Admit for those headers. It also returns the name that they claim. last is the caller
+// of the connection's last request, if that is known and was admitted.
+func (g *Guard) AdmitDate(date, authorization string, from netip.Addr, last *Caller) (_ *Caller, name string, _ error) {
 	var signature []byte
 	for part := range strings.SplitSeq(strings.TrimPrefix(authorization, Scheme), ",") {
 		switch key, value, _ := strings.Cut(strings.TrimSpace(part), "="); key {
@@ -55,7 +56,7 @@ func (g *Guard) AdmitDate(date, authorization string, from netip.Addr) (_ *Calle
 			signature, _ = hex.DecodeString(value) // a part of one is wrong too
 		}
 	}
-	c, err := g.Admit(name, from, func(password string) bool { return hmac.Equal(signature, mac(sha1.New, password, date)) })
+	c, err := g.admit(name, from, func(password string) bool { return hmac.Equal(signature, mac(sha1.New, password, date)) }, last)
 	if err != nil {
 		return nil, name, err
 	}

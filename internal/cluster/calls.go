@@ -186,7 +186,7 @@ func (c *Copy) admitPeer(ctx context.Context, hello peer.Hello) (func(net.Conn) 
 		}
 		open, err := c.relay.Admit(ctx, hello.From+" "+hello.Client)
 		return func(conn net.Conn) bool {
-			c.Connections.Adopt(conn, client, open)
+			c.Connections.Adopt(conn, transport.Relay{Client: client, ByNode: hello.ByNode}, open)
 			return true
 		}, err
 	case peer.Calls:

@@ -17,7 +17,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,6 +29,7 @@ import (
 	"github.com/apogee/apogee/internal/peer"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
+	"github.com/apogee/apogee/internal/secure"
 	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/transport"
 )
@@ -278,8 +278,10 @@ func (c *Copy) Open(conn *transport.Conn) transport.Session {
 	return &session{c, conn, c.relay.Open(conn)}
 }
 
-func (c *Copy) dialTunnel(ctx context.Context, leader string, client netip.AddrPort) (net.Conn, error) {
-	return peer.Open(ctx, c.Dial, leader, peer.Hello{Purpose: peer.Tunnel, Group: c.Name, From: c.Self.Address, Client: client.String()})
+func (c *Copy) dialTunnel(ctx context.Context, leader string, client *transport.Conn) (net.Conn, error) {
+	return peer.Open(ctx, c.Dial, leader, peer.Hello{
+		Purpose: peer.Tunnel, Group: c.Name, From: c.Self.Address, Client: client.Remote().String(), ByNode: client.Channel() == secure.Node,
+	})
 }
 
 // Ready reports whether the copy can serve any request, itself or through its leader.

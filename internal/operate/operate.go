@@ -17,6 +17,7 @@ import (
 	"github.com/apogee/apogee/client"
 	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
+	"github.com/apogee/apogee/internal/broker/send"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/refusal"
@@ -242,7 +243,7 @@ func (c *Cluster) Send(ctx context.Context, m client.Message) (receipt client.Re
 		err = client.ErrClosed
 	} else if c.producer == nil {
 		config := client.Config{NameServers: strings.Join(c.NameServers, ";"), Dial: c.Dial, Logger: c.Log}
-		c.producer, err = client.NewProducer(config, client.ProducerOptions{Group: "apogee-http"})
+		c.producer, err = client.NewProducer(config, client.ProducerOptions{Group: send.SharedGroup})
 	}
 	producer := c.producer
 	if c.mu.Unlock(); err == nil {

@@ -52,6 +52,7 @@ type Hello struct {
 	From    string  `json:"from"` // the caller's broker address
 
 	Client string `json:"client,omitempty"` // of a tunnel
+	ByNode bool   `json:"byNode,omitempty"` // that client has proved to be a node
 	File   string `json:"file,omitempty"`
 	Bytes  int64  `json:"bytes,omitempty"` // of the file
 }

@@ -72,6 +72,7 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 				network.Announcer.Flush(ctx)
 			}
 		}
+		c.makePrivate(seat.dir)
 		started, err := cluster.Start(cluster.Options{
 			Cluster: c.Cluster, Name: seat.name, Network: seat.network, Begin: site.begin,
 			Store:  store.Options{FS: c.FS, Dir: seat.dir, Clock: c.Clock, Log: site.log, SegmentBytes: c.SegmentBytes, MaxBytes: r.maxDisk / n},

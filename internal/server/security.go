@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/remote"
@@ -58,6 +62,22 @@ func (c *Config) checkNotLeftOpen(users *auth.Book) error {
 		return fmt.Errorf("%s has users, and this server would let anyone in; %s", c.DataDir, HowToClose)
 	}
 	return nil
+}
+
+// makePrivate closes the directories that have passwords, which a copy or a restore may have left open
+// to other accounts. The one around them is the operator's, and may have other uses.
+func (c *Config) makePrivate(dir string) {
+	if !c.Closed() || c.FS != vfs.Default {
+		return
+	}
+	for _, name := range []string{"log", "state"} {
+		path := filepath.Join(dir, name)
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 == 0 {
+			continue
+		} else if err := os.Chmod(path, info.Mode()&^0o077); err != nil {
+			c.Log.Warn("other accounts may be able to read users' passwords; give the directory to this account, with mode 700", "error", err)
+		}
+	}
 }
 
 // asNode has a dialer prove to each server that it is a node of the cluster, and demand the same.

@@ -43,9 +43,6 @@ func (s *Server) forgetStranger(c *Conn) {
 
 // negotiate settles whether the connection has TLS, and reports false if it has ended.
 func (c *Conn) negotiate() bool {
-	if c.Relayed() { // the server that passes it on has judged the client's own
-		c.channel = secure.TLS
-	}
 	if c.server.ports == nil || c.Relayed() {
 		return true
 	}

@@ -92,7 +92,7 @@ func (s *Server) Accept(listener net.Listener, open func(*Conn) Session) {
 			case errors.Is(err, net.ErrClosed):
 				return
 			case err == nil:
-				s.Adopt(socket, netip.AddrPort{}, open)
+				s.Adopt(socket, Relay{}, open)
 			case !failing:
 				s.log.Warn("cannot accept connections; if files ran out, raise ulimit -n", "error", err)
 			}
@@ -103,9 +103,14 @@ func (s *Server) Accept(listener net.Listener, open func(*Conn) Session) {
 	})
 }
 
-// Adopt serves a connection that was accepted elsewhere. If another server passes a client's
-// requests along it, client is that one's address.
-func (s *Server) Adopt(socket net.Conn, client netip.AddrPort, open func(*Conn) Session) {
+// A Relay says whose requests another server passes along a connection. The zero value is nobody's.
+type Relay struct {
+	Client netip.AddrPort
+	ByNode bool // the client has proved to that server that it is a node
+}
+
+// Adopt serves a connection that was accepted elsewhere.
+func (s *Server) Adopt(socket net.Conn, relay Relay, open func(*Conn) Session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	crowded := len(s.conns)-s.surplus >= s.limits.Connections
@@ -122,7 +127,12 @@ func (s *Server) Adopt(socket net.Conn, client netip.AddrPort, open func(*Conn) 
 		_ = socket.SetDeadline(time.Now().Add(turnAwayTimeout))
 	}
 	c := newConn(socket, s)
-	if c.client, s.conns[c] = client, struct{}{}; !crowded {
+	if relay.ByNode {
+		c.channel = secure.Node
+	} else if relay.Client.IsValid() { // the server that passes it on has judged the client's own
+		c.channel = secure.TLS
+	}
+	if c.client, s.conns[c] = relay.Client, struct{}{}; !crowded {
 		s.noteStranger(c)
 	}
 	s.running.Go(func() {

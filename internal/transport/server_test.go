@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -150,7 +149,7 @@ func (s countedSocket) Write(b []byte) (int, error) {
 // pipe connects a client with no buffer between it and the server.
 func (f *fixture) pipe() *wiretest.Client {
 	near, far := net.Pipe()
-	f.Adopt(countedSocket{far, &f.writes}, netip.AddrPort{}, f.open)
+	f.Adopt(countedSocket{far, &f.writes}, Relay{}, f.open)
 	return wiretest.NewClient(f.t, near)
 }
 

@@ -130,6 +130,8 @@ type Cloning struct {
 	Topic    string // empty: all that From has read, but for its retries
 	// Subscribed leaves out the topics that From no longer subscribes to, if it is online.
 	Subscribed bool
+	// Allowed, unless nil, may refuse the whole for one of its topics.
+	Allowed func(topic string) error
 }
 
 // Clone is a reset, so it also moves a group that is online.
@@ -139,13 +141,21 @@ func (s *Service) Clone(c Cloning) error {
 	} else if err := s.Offsets.Sync(); err != nil {
 		return err
 	}
+	var chosen []*topic.Topic
 	members, topics := s.Members.Consumers(c.From), s.TopicsOfGroup(c.From)
 	for _, name := range topics {
 		subscribes := func(m *member.Member) bool { _, ok := m.Subscriptions[name]; return ok }
 		t := s.Topics.Find(name)
 		if t == nil || name != c.Topic && (c.Topic != "" || topic.IsRetry(name)) || c.Subscribed && len(members) > 0 && !slices.ContainsFunc(members, subscribes) {
 			continue
+		} else if c.Allowed != nil {
+			if err := c.Allowed(name); err != nil {
+				return err
+			}
 		}
+		chosen = append(chosen, t)
+	}
+	for _, t := range chosen {
 		committed, err := s.Offsets.Committed(c.From, t)
 		if err != nil {
 			return err

@@ -29,6 +29,10 @@ import (
 // MaxBatchMessages bounds a batch, above what the Java client can fit into one.
 const MaxBatchMessages = 1 << 16
 
+// SharedGroup is the producer group of the HTTP port. Its connection carries many callers' sends, so a
+// topic's quota refuses those that are too many, and does not pause it.
+const SharedGroup = "apogee-http"
+
 // A Request is one message, or a batch for one queue.
 type Request struct {
 	Sender member.Client

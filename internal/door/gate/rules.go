@@ -35,18 +35,18 @@ var rules = map[wire.Code]rule{
 	wire.SendMessage:      {check: sending},
 	wire.SendMessageV2:    {check: sending},
 	wire.SendBatchMessage: {check: sending},
-	wire.SendReply:        {check: sending},
-	wire.SendReplyV2:      {check: sending},
+	wire.SendReply:        {check: both(sending, replying)},
+	wire.SendReplyV2:      {check: both(sending, replying)},
 	wire.RecallMessage:    {check: onTopic(auth.Pub)},
 	wire.EndTransaction:   {check: byHandler},
 
-	wire.PullMessage:          {check: consuming(auth.Sub)},
-	wire.LitePullMessage:      {check: consuming(auth.Sub)},
-	wire.PopMessage:           {check: consuming(auth.Sub)},
-	wire.AckMessage:           {check: consuming(auth.Sub)},
-	wire.ChangeInvisibleTime:  {check: consuming(auth.Sub)},
-	wire.UpdateConsumerOffset: {check: consuming(auth.Sub | auth.Update)},
-	wire.QueryConsumerOffset:  {check: consuming(read)},
+	wire.PullMessage:          {check: pulling(auth.Sub)},
+	wire.LitePullMessage:      {check: pulling(auth.Sub)},
+	wire.PopMessage:           {check: popping},
+	wire.AckMessage:           {check: popping},
+	wire.ChangeInvisibleTime:  {check: popping},
+	wire.UpdateConsumerOffset: {check: pulling(auth.Sub | auth.Update)},
+	wire.QueryConsumerOffset:  {check: pulling(read)},
 	wire.SendMessageBack:      {check: onGroup(auth.Sub, "group")},
 	wire.GetConsumerList:      {check: onGroup(read, "consumerGroup")},
 	wire.UnregisterClient:     {check: anyUser}, // it concerns only its own connection
@@ -217,6 +217,8 @@ func sending(c *auth.Caller, r *wire.Command) error {
 	return c.OnTopic(auth.Pub, string(h.Topic))
 }
 
+func replying(c *auth.Caller, _ *wire.Command) error { return c.OnReplies() }
+
 // routing lets anybody see the route that producers borrow for a new topic.
 func routing(c *auth.Caller, r *wire.Command) error {
 	if name := string(r.Field("topic")); name != message.TemplateTopic {
@@ -225,25 +227,35 @@ func routing(c *auth.Caller, r *wire.Command) error {
 	return nil
 }
 
-// consumes lets a tool read what may be looked at.
 func consumes(c *auth.Caller, actions auth.Actions, name, topic string) error {
-	if group.IsTool(name) {
-		return c.OnTopic(read, topic)
-	}
 	return cmp.Or(c.OnGroup(actions, name), c.OnTopic(actions, topic))
 }
 
-func consuming(actions auth.Actions) check {
+func popping(c *auth.Caller, r *wire.Command) error {
+	return consumes(c, auth.Sub, string(r.Field("consumerGroup")), string(r.Field("topic")))
+}
+
+// pulls lets anybody pull as a tool what may be looked at. That makes no lease, retry or dead letter.
+func pulls(c *auth.Caller, actions auth.Actions, name, topic string) error {
+	if group.IsTool(name) {
+		return c.OnTopic(read, topic)
+	}
+	return consumes(c, actions, name, topic)
+}
+
+func pulling(actions auth.Actions) check {
 	return func(c *auth.Caller, r *wire.Command) error {
-		return consumes(c, actions, string(r.Field("consumerGroup")), string(r.Field("topic")))
+		return pulls(c, actions, string(r.Field("consumerGroup")), string(r.Field("topic")))
 	}
 }
 
 func joining(c *auth.Caller, h wire.HeartbeatBody) (err error) {
 	for _, consumer := range h.Consumers {
-		err = cmp.Or(err, c.OnGroup(auth.Sub, consumer.Group))
+		if !group.IsTool(consumer.Group) {
+			err = cmp.Or(err, c.OnGroup(auth.Sub, consumer.Group))
+		}
 		for i := 0; i < len(consumer.Subscriptions) && err == nil; i++ {
-			err = consumes(c, auth.Sub, consumer.Group, consumer.Subscriptions[i].Topic)
+			err = pulls(c, auth.Sub, consumer.Group, consumer.Subscriptions[i].Topic)
 		}
 	}
 	return err

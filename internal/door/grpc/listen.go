@@ -5,11 +5,13 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/secure"
 	"github.com/apogee/apogee/internal/transport"
 )
@@ -30,10 +32,9 @@ func newEitherWay(e *Edge) eitherWay { return eitherWay{insecure.NewCredentials(
 
 func (c eitherWay) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	conn, channel, err := c.edge.Ports.Accept(context.Background(), raw, "h2")
-	info := &connection{channel: channel, admit: func() {}}
+	info := &connection{channel: channel}
 	if err == nil && c.edge.Guard != nil {
-		eviction := time.AfterFunc(strangerTimeout, func() { _ = raw.Close() })
-		info.admit = sync.OnceFunc(func() { eviction.Stop() })
+		info.eviction = time.AfterFunc(strangerTimeout, func() { _ = raw.Close() })
 	}
 	return conn, info, err
 }
@@ -41,7 +42,24 @@ func (c eitherWay) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo
 // A connection is what its calls know of one.
 type connection struct {
 	channel secure.Channel
-	admit   func()
+	user    atomic.Pointer[auth.Caller] // of its last call
+
+	mu       sync.Mutex
+	eviction *time.Timer // runs while it has no user
+}
+
+// note takes nil for a call that was not admitted, which makes the connection a stranger's again.
+func (c *connection) note(user *auth.Caller) {
+	if c.user.Load() == user {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if before := c.user.Swap(user); user != nil {
+		c.eviction.Stop()
+	} else if before != nil {
+		c.eviction.Reset(strangerTimeout)
+	}
 }
 
 func (*connection) AuthType() string { return "apogee" }

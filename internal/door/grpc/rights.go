@@ -25,14 +25,13 @@ func (e *Edge) authenticate(ctx context.Context, from netip.Addr) (user *auth.Ca
 	}
 	var name string
 	if err == nil {
-		user, name, err = e.Guard.AdmitDate(header(ctx, auth.DateHeader), header(ctx, "authorization"), from)
+		user, name, err = e.Guard.AdmitDate(header(ctx, auth.DateHeader), header(ctx, "authorization"), from, conn.user.Load())
 	}
-	if err != nil {
+	if conn.note(user); err != nil {
 		method, _ := grpc.Method(ctx)
 		e.Guard.LogRefusal(name, from, method, err)
 		return nil, err
 	}
-	conn.admit()
 	return user, nil
 }
 

@@ -42,6 +42,9 @@ func Handler(o Options) http.Handler {
 	}
 	guarded := sameOrigin(authenticated(mux, o.Ports, o.Cluster.Guard), o.Name)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if o.Cluster.Guard != nil { // until it is admitted, so that strangers hold none of the port's few
+			w.Header().Set("Connection", "close")
+		}
 		switch {
 		case r.URL.Path != "/healthz": // which probes call by any name
 			guarded.ServeHTTP(w, r)

@@ -61,6 +61,7 @@ func authenticated(next http.Handler, ports *secure.Ports, guard *auth.Guard) ht
 		from := at.Addr().Unmap().WithZone("")
 		caller, name, err := admit(guard, r, from)
 		if err == nil {
+			w.Header().Del("Connection")
 			ctx, cancel := context.WithCancel(caller.With(r.Context()))
 			defer cancel()
 			defer context.AfterFunc(caller.Valid(), cancel)()
@@ -68,7 +69,6 @@ func authenticated(next http.Handler, ports *secure.Ports, guard *auth.Guard) ht
 			return
 		}
 		guard.LogRefusal(name, from, describe(r), err)
-		w.Header().Set("Connection", "close") // so that strangers hold none of the port's few
 		if r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html") && !strings.HasPrefix(r.URL.Path, "/api/") {
 			http.Redirect(w, r, LoginPath+"?"+url.Values{"next": {r.URL.RequestURI()}}.Encode(), http.StatusSeeOther)
 			return
@@ -93,7 +93,7 @@ func admit(guard *auth.Guard, r *http.Request, from netip.Addr) (_ *auth.Caller,
 	} else if r.URL.Path == Prefix+sessionPath { // what expires may not be exchanged for more time
 		return nil, "", auth.ErrAnonymous
 	} else if header := r.Header.Get("Authorization"); strings.HasPrefix(header, auth.Scheme) {
-		return guard.AdmitDate(r.Header.Get(auth.DateHeader), header, from)
+		return guard.AdmitDate(r.Header.Get(auth.DateHeader), header, from, nil)
 	} else if cookie, err := r.Cookie(sessionCookie); err == nil {
 		return guard.AdmitSession(cookie.Value, from)
 	}

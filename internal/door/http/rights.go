@@ -23,7 +23,7 @@ var rights = map[string]right{
 	"listTopics": onEverything(auth.List), "getTopic": onTopic(auth.Get),
 	"putTopic": onTopic(auth.Create | auth.Update), "changeTopic": onTopic(auth.Update), "deleteTopic": onTopic(auth.Delete),
 
-	"listGroups": onEverything(auth.List), "getGroup": onGroup(auth.Get), "explainGroup": onGroup(auth.Get),
+	"listGroups": onEverything(auth.List), "getGroup": onGroupInTopic, "explainGroup": onGroupInTopic,
 	"putGroup": onGroup(auth.Create | auth.Update), "changeGroup": onGroup(auth.Update), "deleteGroup": onGroup(auth.Delete),
 	"resetGroup": onGroup(auth.Update), "listDeadLetters": onDeadLetters, "redrive": onGroup(auth.Update),
 
@@ -57,6 +57,13 @@ func onTopic(actions auth.Actions) right {
 
 func onGroup(actions auth.Actions) right {
 	return func(c *auth.Caller, r huma.Context) error { return c.OnGroup(actions, r.Param("group")) }
+}
+
+func onGroupInTopic(c *auth.Caller, r huma.Context) error {
+	if err := c.OnGroup(auth.Get, r.Param("group")); err != nil || r.Query("topic") == "" {
+		return err
+	}
+	return c.OnTopic(auth.Sub|auth.Get, r.Query("topic"))
 }
 
 func onDeadLetters(c *auth.Caller, r huma.Context) error {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,7 +49,7 @@ func (r *route) leads() bool { return r.Leased != nil }
 
 // A Switch serves a broker's ports. One goroutine at a time changes its route.
 type Switch struct {
-	dial  func(ctx context.Context, leader string, client netip.AddrPort) (net.Conn, error)
+	dial  func(ctx context.Context, leader string, client *transport.Conn) (net.Conn, error)
 	route atomic.Pointer[route]
 
 	mu      sync.Mutex
@@ -59,7 +58,7 @@ type Switch struct {
 }
 
 // NewSwitch returns a switch that holds requests until it is given a route. dial opens a tunnel.
-func NewSwitch(dial func(ctx context.Context, leader string, client netip.AddrPort) (net.Conn, error)) *Switch {
+func NewSwitch(dial func(ctx context.Context, leader string, client *transport.Conn) (net.Conn, error)) *Switch {
 	s := &Switch{dial: dial, fronts: map[*front]struct{}{}, tunnels: map[string]*front{}}
 	s.replace(Route{})
 	return s

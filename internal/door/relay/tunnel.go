@@ -147,7 +147,7 @@ func (f *front) pump() {
 		}
 		if r.Leader != "" {
 			ctx, cancel := context.WithTimeout(r.ctx, Patience)
-			socket, err := f.relay.dial(ctx, r.Leader, f.conn.Remote())
+			socket, err := f.relay.dial(ctx, r.Leader, f.conn)
 			if cancel(); err == nil {
 				f.converse(r, socket)
 			}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -72,10 +73,19 @@ func (s *session) liteTopic(request *wire.Command) error {
 	}, err)
 }
 
+// parentOf checks the right to the topic too, since a group's owner can bind it to any.
+func (s *session) parentOf(group string) (*topic.Topic, error) {
+	t, err := s.Admin.ParentOf(group)
+	if caller := s.conn.Caller(); err == nil {
+		err = caller.LogRefusal("a group's lite topics", caller.OnTopic(auth.Sub|auth.Get, t.Name))
+	}
+	return t, err
+}
+
 func (s *session) liteClient(request *wire.Command) error {
 	params := request.Params()
 	c, limit := pop.LiteClient{Group: params.String("group"), ID: params.String("clientId")}, params.IntOr("maxCount", admin.MaxRows)
-	t, err := s.Admin.ParentOf(c.Group)
+	t, err := s.parentOf(c.Group)
 	if err = cmp.Or(params.Err, err); err != nil {
 		return err
 	}
@@ -89,7 +99,7 @@ func (s *session) liteClient(request *wire.Command) error {
 func (s *session) liteGroup(request *wire.Command) error {
 	params, name := request.Params(), string(request.Field("liteTopic"))
 	group, count := params.String("group"), params.IntOr("topK", 0)
-	t, err := s.Admin.ParentOf(group)
+	t, err := s.parentOf(group)
 	if err = cmp.Or(params.Err, err); err != nil {
 		return err
 	}

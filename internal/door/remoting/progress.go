@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -61,6 +62,11 @@ func (s *session) cloneOffsets(request *wire.Command) error {
 	c := admin.Cloning{From: params.String("srcGroup"), To: params.String("destGroup"), Topic: string(request.Field("topic")), Subscribed: !params.BoolOr("offline", false)}
 	if params.Err != nil {
 		return params.Err
+	}
+	if caller := s.conn.Caller(); caller != nil { // it is a reset
+		c.Allowed = func(topic string) error {
+			return caller.LogRefusal("clone a group's offsets", caller.OnTopic(auth.Sub|auth.Get|auth.Update, topic))
+		}
 	}
 	return s.done(request.Header, s.Admin.Clone(c))
 }

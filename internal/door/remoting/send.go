@@ -64,6 +64,9 @@ func (s *session) send(request *wire.Command) error {
 	if err = s.Sends.Send(&r, &p.receipt, p); err != nil {
 		s.conn.Release(p.hold)
 	}
+	if r.Pause > 0 && string(request.Field("a")) == send.SharedGroup { // short for producerGroup
+		r.Pause = 0
+	}
 	s.conn.Pause(max(pause, r.Pause))
 	return err
 }
