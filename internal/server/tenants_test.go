@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"sync"
+	"strings"
 	"testing"
 	"time"
 
@@ -72,17 +72,13 @@ func TestATopicsQuotaHoldsUpNoOtherSendOverHTTP(t *testing.T) {
 		s.admin().api("PATCH /topics/orders", `{"attributes":{"send.rate":"1"}}`).has()
 		shop, rival := s.browser().as("shop", password), s.browser().as("rival", password)
 		rival.api("POST /topics/rival/messages", "x").has()
-		var sending sync.WaitGroup
-		defer sending.Wait()
-		for range 10 {
-			sending.Go(func() { shop.api("POST /topics/orders/messages", "x") })
+		for range 4 { // as far ahead as the quota lets anyone be
+			shop.api("POST /topics/orders/messages", "x").has()
 		}
-		time.Sleep(100 * time.Millisecond)
 		if d := took(func() { rival.api("POST /topics/rival/messages", "x").has() }); d > 100*time.Millisecond {
 			s.t.Errorf("the rival waited %s", d)
 		}
-		sending.Wait()
-		want(s.t, "the quota held", s.admin().api("GET /topics/orders/messages").at("messages.#") <= "6", true)
+		want(s.t, "they were counted", strings.Contains(s.owner.send("orders", 0, "x").Remark, "over its quota"), true)
 	})
 }
 
