@@ -67,8 +67,12 @@ func (c *Caller) allowed(p *policy, actions Actions, kind Kind, name, ruleBegins
 }
 
 func (c *Caller) denial(actions Actions, on string) error {
+	verb := "use" // where any of many actions would do
+	if names := actions.names(); len(names) <= 2 {
+		verb = strings.Join(names, " or ")
+	}
 	return refusal.Forbidden.Errorf("user %s from %s may not %s %.300s; an administrator can allow it with apogee user allow",
-		c.Name(), c.from, strings.Join(actions.names(), " or "), on)
+		c.Name(), c.from, verb, on)
 }
 
 func (c *Caller) check(actions Actions, kind Kind, name string) error {
