@@ -2,14 +2,10 @@ package ownclient
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/base64"
 	"encoding/pem"
 	"fmt"
-	"net"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -23,22 +19,26 @@ import (
 )
 
 func TestCredentialsOverTLS(t *testing.T) {
-	if harness.Kind() != harness.RocketMQ {
-		t.Skip("Apogee's classic ports have neither credentials nor TLS")
-	}
 	s := newScenario(t, "")
-	flags, trusted := s.certificate()
-	s.server = harness.Own(t, harness.Options{JavaFlags: flags, DelayLevels: "1s 1s 1s", BrokerConf: []string{
-		"authenticationEnabled=true", "authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider",
-		"authorizationEnabled=true", "authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider",
-		`initAuthenticationUser={"username":"root","password":"root-secret"}`,
-	}})
+	certificate, key, trusted := s.certificate()
+	s.server = harness.Own(t, harness.Options{
+		DelayLevels: "1s 1s 1s",
+		Flags:       []string{"--tls", "required", "--tls-cert", certificate, "--tls-key", key},
+		Env:         []string{"APOGEE_ADMIN_PASSWORD=root-secret"},
+		JavaFlags:   []string{"-Dtls.test.mode.enable=false", "-Dtls.server.certPath=" + certificate, "-Dtls.server.keyPath=" + key},
+		BrokerConf: []string{
+			"authenticationEnabled=true", "authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider",
+			"authorizationEnabled=true", "authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider",
+			`initAuthenticationUser={"username":"admin","password":"root-secret"}`,
+		},
+	})
+	s.config.TLS = &tls.Config{RootCAs: trusted}
 	s.asRoot(3001, "username", "shop", `{"username":"shop","password":"open-sesame","userType":"Normal"}`)
 	s.asRoot(3006, "subject", "User:shop", fmt.Sprintf(`{"subject":"User:shop","policies":[{"entries":[
 		{"resource":"Topic:%s","actions":["Pub","Sub"],"decision":"Allow"},
 		{"resource":"Group:%s*","actions":["Sub"],"decision":"Allow"}]}]}`, s.topic, s.group))
 	s.config.NameServers = s.server.Namesrv
-	s.config.TLS, s.config.AccessKey, s.config.SecretKey = &tls.Config{RootCAs: trusted}, "shop", "open-sesame"
+	s.config.AccessKey, s.config.SecretKey = "shop", "open-sesame"
 
 	s.sendWords("once")
 	p := s.producer(client.ProducerOptions{Group: s.group, Check: func(context.Context, *client.Delivery) (client.Outcome, error) { return client.Commit, nil }})
@@ -80,16 +80,15 @@ func TestCredentialsOverTLS(t *testing.T) {
 // asRoot creates a user or its permissions, which mqadmin could do only with a file of credentials.
 func (s *scenario) asRoot(code wire.Code, field, value, body string) {
 	s.Helper()
-	pool, mac := remote.NewPool(new(net.Dialer).DialContext), hmac.New(sha1.New, []byte("root-secret"))
+	pool := remote.NewPool((&tls.Dialer{Config: s.config.TLS}).DialContext)
 	defer pool.Close()
-	mac.Write([]byte("root" + value + body))
-	fields := []string{"AccessKey", "root", field, value, "Signature", base64.StdEncoding.EncodeToString(mac.Sum(nil))}
+	fields := wire.Credentials{AccessKey: "admin", SecretKey: "root-secret"}.Sign([]string{field, value}, []byte(body))
 	_, err := pool.Call(s.ctx(), s.server.Broker, remote.Request{Code: code, Fields: fields, Body: []byte(body)})
 	s.must(err)
 }
 
-// certificate returns the flags that give RocketMQ one for loopback, and a pool that trusts it.
-func (s *scenario) certificate() (flags []string, trusted *x509.CertPool) {
+// certificate returns the files of one for loopback and of its key, and a pool that trusts it.
+func (s *scenario) certificate() (certificateFile, keyFile string, trusted *x509.CertPool) {
 	web := httptest.NewTLSServer(nil)
 	web.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(web.TLS.Certificates[0].PrivateKey)
@@ -101,8 +100,5 @@ func (s *scenario) certificate() (flags []string, trusted *x509.CertPool) {
 	}
 	trusted = x509.NewCertPool()
 	trusted.AddCert(web.Certificate())
-	return []string{
-		"-Dtls.test.mode.enable=false",
-		"-Dtls.server.certPath=" + write("CERTIFICATE", web.Certificate().Raw), "-Dtls.server.keyPath=" + write("PRIVATE KEY", key),
-	}, trusted
+	return write("CERTIFICATE", web.Certificate().Raw), write("PRIVATE KEY", key), trusted
 }

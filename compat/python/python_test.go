@@ -4,11 +4,9 @@ package python
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/apogee/apogee/compat/internal/harness"
@@ -17,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
 
-var suite sdksuite.Runner = func(t *testing.T, directory string) *exec.Cmd { return python(t, "run.py", directory) }
+var suite sdksuite.Runner = func(t *testing.T, directory string) *exec.Cmd { return sdksuite.Python(t, "run.py", directory) }
 
 func TestFeatures(t *testing.T) { suite.Features(t) }
 func TestRestart(t *testing.T)  { suite.Restart(t) }
@@ -43,35 +41,9 @@ func TestTheREADMEsExample(t *testing.T) {
 	if !strings.Contains(program, server.GRPC) {
 		t.Fatal("the example does not dial 127.0.0.1:8081")
 	}
-	if got, want := sdksuite.Output(t, python(t, "-c", program)), find("It prints `(.*?)`")+"\n"; got != want {
+	if got, want := sdksuite.Output(t, sdksuite.Python(t, "-c", program)), find("It prints `(.*?)`")+"\n"; got != want {
 		t.Errorf("the example prints %q, want %q", got, want)
 	}
-}
-
-var venv = sync.OnceValues(func() (string, error) {
-	tool := sdksuite.Tool{Needs: "Python 3.10 or later, with venv"}
-	interpreter, err := tool.Run("", "python3", "-c", "import sys; print(sys.executable, sys.version)")
-	if err != nil {
-		return "", err
-	}
-	return sdksuite.Install("python", interpreter, []string{"requirements.txt"}, func(dir string) error {
-		_, err := tool.Run("", "python3", "-m", "venv", dir)
-		if err == nil {
-			_, err = tool.Run(dir, filepath.Join(dir, "bin", "python"), "-m", "pip", "install", "--quiet", "--no-deps", "-r", "requirements.txt")
-		}
-		return err
-	})
-})
-
-func python(t *testing.T, args ...string) *exec.Cmd {
-	dir, err := venv()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd := harness.Command(filepath.Join(dir, "bin", "python"), args...)
-	// The path is for sitecustomize.py.
-	cmd.Env = []string{"PYTHONPATH=.", "PYTHONDONTWRITEBYTECODE=1", "PYTHONUNBUFFERED=1"}
-	return cmd
 }
 
 func read(t *testing.T, file string) string {

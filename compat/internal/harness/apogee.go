@@ -32,7 +32,8 @@ var apogeeBinary = sync.OnceValues(func() (string, error) {
 type apogee struct {
 	dir  string
 	args []string
-	http string // host:port of /healthz
+	env  []string // besides the test's own
+	http string   // host:port of /healthz
 
 	running *os.Process // nil while stopped
 	exit    chan error
@@ -85,7 +86,7 @@ func (a *apogee) launch() error {
 	defer func() { _ = log.Close() }()
 
 	cmd := Command(binary, a.args...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(os.Environ(), a.env...)
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ type Cluster struct {
 	// NameServers is what brokers and commands are given. [Cluster.NameServer] and
 	// [Cluster.MutualBackup] add to it, and a test may add others.
 	NameServers []string
+	// RunFlags are added to every operator's command.
+	RunFlags []string
 
 	t *testing.T
 }
@@ -110,7 +112,7 @@ func (c *Cluster) TryRun(args ...string) (string, error) {
 		return "", err
 	}
 	var stderr bytes.Buffer
-	cmd := Command(binary, slices.Concat(args, []string{"-n", c.Namesrv(), "--timeout", Patience.String()})...)
+	cmd := Command(binary, slices.Concat(args, c.RunFlags, []string{"-n", c.Namesrv(), "--timeout", Patience.String()})...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

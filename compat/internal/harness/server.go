@@ -15,6 +15,8 @@ type Options struct {
 	Advertise    string // the broker's host:port in routes; Apogee only
 	DataDir      string // empty for a temporary one; Apogee only
 
+	Flags, Env []string // more of each; Apogee only
+
 	BrokerConf []string // more key=value pairs; RocketMQ only
 	JavaFlags  []string // for both JVMs, with no spaces; RocketMQ only
 }
@@ -51,7 +53,7 @@ func launch(opts Options) (*Server, error) {
 	}
 	s := &Server{Namesrv: loopback(ports.namesrv()), Broker: loopback(ports.broker()), GRPC: loopback(ports.grpc()), HTTP: loopback(ports.http()), ports: ports}
 	if Kind() == Apogee {
-		s.process = &apogee{dir: dir, args: serveArgs(dir, ports, opts), http: s.HTTP}
+		s.process = &apogee{dir: dir, args: append(serveArgs(dir, ports, opts), opts.Flags...), env: opts.Env, http: s.HTTP}
 	} else {
 		s.process = &rocketMQ{dir: dir, ports: ports, opts: opts}
 	}

@@ -14,8 +14,8 @@ import (
 	"time"
 )
 
-// writeCertificate returns the files of a self-signed certificate for loopback, and of its key.
-func writeCertificate(t *testing.T) (certificateFile, keyFile string) {
+// WriteCertificate returns the files of a self-signed certificate for loopback, and of its key.
+func WriteCertificate(t *testing.T) (certificateFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{

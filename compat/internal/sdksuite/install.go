@@ -37,7 +37,7 @@ func Install(kind, interpreter string, pins []string, fill func(dir string) erro
 			return "", err
 		}
 		digest.Write(content)
-		contents[file] = content
+		contents[filepath.Base(file)] = content
 	}
 	root, err := os.UserCacheDir()
 	if err != nil {

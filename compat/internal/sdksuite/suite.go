@@ -75,7 +75,7 @@ func (r Runner) FailoverOfTheDialledNode(t *testing.T) {
 func (r Runner) TLS(t *testing.T) {
 	c := harness.NewCluster(t)
 	t.Parallel()
-	certificate, key := writeCertificate(t)
+	certificate, key := WriteCertificate(t)
 	n := c.NewNode()
 	n.Launch("serve", "--tls-cert", certificate, "--tls-key", key)
 	n.AwaitHealthy()
