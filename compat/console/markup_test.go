@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/apogee/apogee/client"
@@ -36,11 +37,24 @@ func (s *shop) addMarkup() {
 		s.t.Cleanup(pool.Close)
 		member := wire.ConsumerData{Group: "odd-members", Style: "CONSUME_PASSIVELY", Model: wire.Clustering, From: "CONSUME_FROM_FIRST_OFFSET",
 			Subscriptions: []wire.Subscription{{Topic: "odd", Expression: filter, Language: "TAG", Version: 1}}}
-		for _, g := range s.groups {
-			heartbeat := wire.HeartbeatBody{ClientID: fmt.Sprint(markup, i), Consumers: []wire.ConsumerData{member}}
-			_, err := pool.Call(s.t.Context(), g.Leader().Address, remote.Request{Code: wire.Heartbeat, Body: heartbeat})
-			s.must(err)
-		}
+		s.keepAlive(pool, wire.HeartbeatBody{ClientID: fmt.Sprint(markup, i), Consumers: []wire.ConsumerData{member}})
 	}
 	s.await("GET /groups/odd-letters", `"deadLetters":1`)
+}
+
+// keepAlive repeats a heartbeat, as a client would. The scenarios notice if those fail.
+func (s *shop) keepAlive(pool *remote.Pool, heartbeat wire.HeartbeatBody) {
+	var beating sync.WaitGroup
+	s.t.Cleanup(beating.Wait)
+	beating.Go(func() {
+		for ctx := s.t.Context(); ctx.Err() == nil; {
+			for _, g := range s.groups {
+				_, _ = pool.Call(ctx, g.Leader().Address, remote.Request{Code: wire.Heartbeat, Body: heartbeat})
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(5 * time.Second):
+			}
+		}
+	})
 }

@@ -37,6 +37,7 @@ public class Peer {
             topic = args[0];
             group = args[1];
             producer.setSendMsgTimeout(PATIENCE);
+            producer.setMqClientApiTimeout(PATIENCE); // a cold JVM on a busy machine can miss the default 3 s
             producer.start();
             var in = new BufferedReader(new InputStreamReader(System.in, UTF_8));
             for (String line; (line = in.readLine()) != null; ) {
@@ -75,6 +76,7 @@ public class Peer {
     static void join(String name, String mode, String tags) throws Exception {
         var consumer = new DefaultMQPushConsumer(group);
         consumer.setInstanceName(name);
+        consumer.setMqClientApiTimeout(PATIENCE);
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         consumer.setAwaitTerminationMillisWhenShutdown(PATIENCE);
         consumer.subscribe(topic, tags);
