@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"syscall"
 	"time"
 )
 
@@ -25,13 +24,6 @@ func pause(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-// ownCPU returns the user and system time that this process has used.
-func ownCPU() time.Duration {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // fails only on a bad argument
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // A schedule says when each request of a fixed-rate run is due, however the server behaves.

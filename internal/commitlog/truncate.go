@@ -25,7 +25,12 @@ func (l *Log) Truncate(from uint64) error {
 	if err := l.syncLocked(); err != nil {
 		return err
 	}
-	l.older = nil
+	// Windows neither removes nor replaces a file that is open.
+	closed := l.file.Close()
+	if l.older, l.file = nil, nil; closed != nil {
+		return closed
+	}
+	l.Views.Forget(from)
 	extents := l.Extents()
 	// The last goes first, so that a crash leaves a prefix of the log.
 	for _, e := range slices.Backward(extents) {
@@ -40,12 +45,11 @@ func (l *Log) Truncate(from uint64) error {
 	l.filesMu.Lock()
 	l.segments = slices.DeleteFunc(l.segments, func(e Extent) bool { return e.First >= from })
 	l.filesMu.Unlock()
-	oldFile := l.file
 	if err := l.createSegment(from, prevTerm); err != nil {
 		return err
 	}
 	l.Views.Forget(from) // it may have replaced a file of that name
 	l.written.Store(from - 1)
 	l.synced.Store(from - 1)
-	return oldFile.Close()
+	return nil
 }

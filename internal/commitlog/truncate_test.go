@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/apogee/apogee/internal/sim/memdisk"
 )
 
@@ -56,6 +58,20 @@ func TestTruncateSurvivesAPowerCutAtEveryOperation(t *testing.T) {
 			durable = index
 		}
 		must(t, cut(memdisk.Op{}))
+	}
+}
+
+func TestTruncateRemovesNoOpenFile(t *testing.T) {
+	fs := vfs.NewMem()
+	fs.UseWindowsSemantics(true)
+	l := open(t, fs)
+	for index := uint64(1); index <= 14; index++ {
+		must(t, l.Append(padded(index, 1)))
+	}
+	must(t, l.Truncate(3))
+	must(t, l.Append(padded(3, 2)))
+	if got, err := l.Read(3); err != nil || got.Term != 2 {
+		t.Errorf("entry 3 has term %d (%v), want 2", got.Term, err)
 	}
 }
 

@@ -12,7 +12,9 @@ import (
 func Patient(fs vfs.FS, wait func() bool) vfs.FS { return patientFS{fs, wait} }
 
 // IsFull reports whether err says that the disk or a quota is full.
-func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+func IsFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || vfs.IsNoSpaceError(err) // Windows has codes of its own
+}
 
 type patientFS struct {
 	vfs.FS

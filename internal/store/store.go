@@ -18,6 +18,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,6 +149,9 @@ func withRepair(err error, dir string) error {
 
 func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.options.Dir, name) }
 
+// sharingViolation is how Windows refuses a lock.
+const sharingViolation = syscall.Errno(32)
+
 func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
 	if err = disk.MakeDir(files, dir); err == nil {
 		lock, err = files.Lock(files.PathJoin(dir, "lock"))
@@ -158,6 +162,7 @@ func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
 	case err == nil:
 		return lock, nil
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.EACCES) && !ofPath, strings.Contains(err.Error(), "lock held"):
+	case runtime.GOOS == "windows" && errors.Is(err, sharingViolation):
 	default:
 		return nil, fmt.Errorf("cannot write to the data directory %s: %w; fix that, or choose another with --data-dir", dir, err)
 	}
