@@ -34,6 +34,6 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(serveCommand(serve), namesrvCommand(serve), brokerCommand(serve), produceCommand(), consumeCommand(),
 		topicCommand(), groupCommand(), messageCommand(), dlqCommand(), timerCommand(), transactionCommand(),
-		userCommand(), clusterCommand(), checkCommand(), backupCommand(), benchCommand())
+		userCommand(), clusterCommand(), checkCommand(), backupCommand(), benchCommand(), versionCommand())
 	return root
 }
