@@ -23,10 +23,9 @@ import (
 
 	"github.com/apogee/apogee/internal/announce"
 	"github.com/apogee/apogee/internal/disk"
-	"github.com/apogee/apogee/internal/door/relay"
-	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/peer"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/secure"
@@ -77,7 +76,7 @@ type Post struct {
 
 // A Broker is the features of one tenure.
 type Broker interface {
-	Door() *remoting.Door
+	Door() relay.Door
 	// Draining says that every request from now on is answered before its connection closes.
 	Draining()
 	Close()

@@ -10,9 +10,9 @@ import (
 	"sort"
 	"time"
 
-	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/peer"
 	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/store"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/announce"
-	"github.com/apogee/apogee/internal/door/relay"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/store"
 )

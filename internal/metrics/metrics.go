@@ -33,7 +33,9 @@ const other = "(other)"
 type Node struct {
 	Cluster string
 	Copies  map[string]*cluster.Copy
-	Log     *slog.Logger
+	// Admin returns a group's admin service if it is led from this node.
+	Admin func(ctx context.Context, group string) (here *admin.Service, address string)
+	Log   *slog.Logger
 }
 
 // Handler returns the handler of /metrics.
@@ -115,12 +117,9 @@ func (n Node) Collect(out chan<- prometheus.Metric) {
 	out <- prometheus.MustNewConstMetric(build, prometheus.GaugeValue, 1, version.String())
 	for name, c := range n.Copies {
 		s := scrape{out, []string{n.Cluster, name}}
-		here, _ := c.Leader()
+		a, _ := n.Admin(context.Background(), name)
 		s.copy(c)
-		if s.add(leads, one(here != nil)); here == nil {
-			continue
-		}
-		if a := here.Door().Admin; a.Store.Use() == nil {
+		if s.add(leads, one(a != nil)); a != nil && a.Store.Use() == nil {
 			s.traffic(a)
 			s.clients(a)
 			if err := s.backlog(a); err != nil {

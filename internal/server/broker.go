@@ -3,8 +3,8 @@ package server
 import (
 	"log/slog"
 	"net/netip"
-	"slices"
 
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/group"
@@ -28,6 +28,7 @@ import (
 	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/namesrv"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -53,107 +54,54 @@ type routes interface {
 	RemoveTopic(name string)
 }
 
-// A broker is the features of one tenure. It implements [cluster.Broker].
-type broker struct {
+// A tenure is a broker as it runs for one role. It implements [cluster.Broker].
+type tenure struct {
+	broker.Features
+	admin  *admin.Service
 	door   *remoting.Door
 	leader *grpcdoor.Leader
-	stops  []func() // in the order of their starts
+	stops
 }
 
-func (b *broker) Door() *remoting.Door { return b.door }
-func (b *broker) Draining()            { b.door.Repeats.Draining() }
-func (b *broker) onStop(stop func())   { b.stops = append(b.stops, stop) }
+func (t *tenure) Door() relay.Door { return t.door }
+func (t *tenure) Draining()        { t.Repeats.Draining() }
+func (t *tenure) Close()           { t.stop() }
 
-func (b *broker) Close() {
-	for _, stop := range slices.Backward(b.stops) {
-		stop()
-	}
-}
-
-// begin wires the broker's features onto a tenure's store, and starts them.
+// begin wires the broker's features onto a tenure's store, starts them, and opens its doors.
 func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err error) {
-	b, r := new(broker), c.resolved
+	t := &tenure{Features: broker.Features{BrokerName: c.name, Tenure: s}}
 	defer func() {
 		if err != nil {
-			b.Close()
+			t.Close()
 		}
 	}()
 	// Retention stops after those who may be waiting for it to make room, and the end cuts it short.
-	retainer := &retention.Service{Store: s, Time: r.retention, Clock: c.Clock, Log: c.log}
+	retainer := &retention.Service{Store: s, Time: c.retention, Clock: c.Clock, Log: c.log}
 	retainer.Prepare()
-	b.onStop(retainer.Close)
-	b.onStop(s.End)
+	t.onStop(retainer.Close)
+	t.onStop(s.End)
 
-	topics, err := topic.Open(s, topic.Options{Cluster: c.Cluster, Broker: c.name, AutoCreate: c.AutoCreateTopics})
-	if err != nil {
+	if t.Topics, err = topic.Open(s, topic.Options{Cluster: c.Cluster, Broker: c.name, AutoCreate: c.AutoCreateTopics}); err != nil {
 		return nil, err
 	}
-	c.publish(topics) // first, so that a route exists before anyone is told to look for it
+	c.publish(t.Topics) // first, so that a route exists before anyone is told to look for it
 	spread := func() {}
 	if c.siblings != nil {
 		var stop func()
-		spread, stop = c.siblings.Join(topics)
-		b.onStop(stop)
+		spread, stop = c.siblings.Join(t.Topics)
+		t.onStop(stop)
 	}
-	groups, err := group.Open(s)
+	users, err := admin.OpenUsers(s, c.guard)
 	if err != nil {
 		return nil, err
-	}
-	users, err := admin.OpenUsers(s, r.guard)
-	if err != nil {
+	} else if err := c.openFeatures(t, s); err != nil {
 		return nil, err
 	}
-	filters, counts := new(filter.Compiler), meter.New(c.Clock)
-	b.onStop(counts.Close)
-	members, err := member.Open(s, topics, groups, filters, r.limits.memberBytes, c.ClientClock, c.log)
-	if err != nil {
-		return nil, err
-	}
-	b.onStop(members.Close)
-	offsets, err := offset.Open(s, topics, groups, members, c.Clock)
-	if err != nil {
-		return nil, err
-	}
-	b.onStop(offsets.Close)
-	growths, err := growth.Open(s, topics, offsets, c.others, c.Clock)
-	if err != nil {
-		return nil, err
-	}
-	b.onStop(growths.Close)
-	members.Unclaimed = func(topics []string) []string { return growths.Unclaimed(c.name, topics) }
-	timers := timer.New(s, topics, growths, r.levels, c.Clock, c.log)
-	timers.Released = pop.ListReleased
-	b.onStop(timers.Close)
-	transactions, err := txn.Open(s, topics, members, timers, c.Clock, c.log)
-	if err != nil {
-		return nil, err
-	}
-	transactions.Meter = counts
-	b.onStop(transactions.Close)
-	locks := lock.New(s, topics, members, offsets, c.ClientClock)
-	b.onStop(locks.Close)
-	repeats := repeat.New(s)
-	retries := &retry.Service{Store: s, Topics: topics, Groups: groups, Timers: timers, Locks: locks, Meter: counts}
-	queries := &query.Service{Store: s, Topics: topics, Timers: timers, Transactions: transactions}
-	pulls := &pull.Service{
-		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets,
-		Growth: growths, Filters: filters, Clock: c.ClientClock, Meter: counts,
-	}
-	pops := &pop.Service{
-		Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Growth: growths, Retries: retries,
-		Filters: filters, Levels: r.levels, Clock: c.Clock, Log: c.log, Meter: counts,
-	}
-	pops.Open()
-	b.onStop(pops.Close)
-	s.OnArrival(func(queues []message.QueueID) {
-		pulls.Wake(queues)
-		pops.Wake(queues)
-	})
-	retainer.Topics, retainer.Offsets, retainer.Queries = topics, offsets, queries
+	retainer.Topics, retainer.Offsets, retainer.Queries = t.Topics, t.Offsets, t.Queries
 
-	starts := []func() error{s.Start, members.Start}
+	starts := []func() error{s.Start, t.Members.Start}
 	if s.Leads() {
-		starts = append(starts, repeats.Start, topics.CreateSystemTopics, pops.Start, offsets.Start, growths.Start, locks.Start)
+		starts = append(starts, t.Repeats.Start, t.Topics.CreateSystemTopics, t.Pops.Start, t.Offsets.Start, t.Growth.Start, t.Locks.Start)
 	}
 	for _, start := range starts {
 		if err := start(); err != nil {
@@ -164,41 +112,80 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 		return nil, err
 	}
 	if retainer.Start(); s.Leads() {
-		if b.onStop(repeats.Close); post.Promoted {
-			if err := offsets.Promoted(); err != nil {
+		if t.onStop(t.Repeats.Close); post.Promoted {
+			if err := t.Offsets.Promoted(); err != nil {
 				return nil, err
 			}
 		}
-		timers.Start()
-		transactions.Start()
+		t.Timers.Start()
+		t.Transactions.Start()
 		spread()
 	}
 
-	b.door = &remoting.Door{
-		Cluster: c.Cluster, BrokerName: c.name, Advertised: c.advertised, MaxHeldPullBytes: r.limits.heldPullBytes,
-		Copies: s.Copies, Slave: post.Slave, Published: c.published, Growth: growths, Pops: pops,
-		Settings: func() map[string]string { return c.settings(s) },
-		Topics:   topics, Groups: groups, Members: members, Offsets: offsets, Filters: filters, Pulls: pulls, Queries: queries,
-		Locks: locks, Timers: timers, Retries: retries, Repeats: repeats, Transactions: transactions,
-		Sends: &send.Service{
-			Store: s, Topics: topics, Members: members, Timers: timers, Transactions: transactions, Retries: retries,
-			Repeats: repeats, Queries: queries, IDs: message.NewUniqueIDs(), Clock: c.Clock, Stage: r.stage, Meter: counts,
-		},
-		Admin: &admin.Service{
-			Store: s, Topics: topics, Groups: groups, Members: members, Offsets: offsets, Pulls: pulls, Pops: pops,
-			Growth: growths, Timers: timers, Transactions: transactions, Meter: counts, Filters: filters, Locks: locks, Queries: queries,
-			Users: users, BrokerName: c.name, Retention: r.retention, Clock: c.Clock, Published: c.published,
-		},
+	t.admin = &admin.Service{Features: t.Features, Store: s, Users: users, Retention: c.retention, Clock: c.Clock, Published: c.published}
+	t.onStop(t.admin.Close)
+	t.door = &remoting.Door{
+		Features: t.Features, Admin: t.admin, Cluster: c.Cluster, Advertised: c.advertised, MaxHeldPullBytes: c.limits.heldPullBytes,
+		Slave: post.Slave, Published: c.published, Settings: func() map[string]string { return c.settings(s) },
 	}
-	b.onStop(b.door.Admin.Close)
 	ended := make(chan struct{})
-	b.onStop(func() { close(ended) })
-	b.leader = &grpcdoor.Leader{
-		BrokerName: c.name, StoreHost: c.storeHost, Ended: ended, Copies: s.Copies, Clock: c.Clock, Levels: r.levels,
-		Store: s, Topics: topics, Groups: groups, Members: members, Filters: filters, Sends: b.door.Sends, Pops: pops,
-		Queries: queries, Timers: timers, Transactions: transactions,
+	t.onStop(func() { close(ended) })
+	t.leader = &grpcdoor.Leader{Features: t.Features, StoreHost: c.storeHost, Ended: ended, Clock: c.Clock, Levels: c.levels}
+	return t, nil
+}
+
+// openFeatures opens all but the topics, each after those that it needs, on a store that has not started.
+func (c *site) openFeatures(t *tenure, s *store.Store) (err error) {
+	if t.Groups, err = group.Open(s); err != nil {
+		return err
 	}
-	return b, nil
+	t.Filters, t.Meter = new(filter.Compiler), meter.New(c.Clock)
+	t.onStop(t.Meter.Close)
+	if t.Members, err = member.Open(s, t.Topics, t.Groups, t.Filters, c.limits.memberBytes, c.ClientClock, c.log); err != nil {
+		return err
+	}
+	t.onStop(t.Members.Close)
+	if t.Offsets, err = offset.Open(s, t.Topics, t.Groups, t.Members, c.Clock); err != nil {
+		return err
+	}
+	t.onStop(t.Offsets.Close)
+	if t.Growth, err = growth.Open(s, t.Topics, t.Offsets, c.others, c.Clock); err != nil {
+		return err
+	}
+	t.onStop(t.Growth.Close)
+	t.Members.Unclaimed = func(topics []string) []string { return t.Growth.Unclaimed(c.name, topics) }
+	t.Timers = timer.New(s, t.Topics, t.Growth, c.levels, c.Clock, c.log)
+	t.Timers.Released = pop.ListReleased
+	t.onStop(t.Timers.Close)
+	if t.Transactions, err = txn.Open(s, t.Topics, t.Members, t.Timers, c.Clock, c.log); err != nil {
+		return err
+	}
+	t.Transactions.Meter = t.Meter
+	t.onStop(t.Transactions.Close)
+	t.Locks = lock.New(s, t.Topics, t.Members, t.Offsets, c.ClientClock)
+	t.onStop(t.Locks.Close)
+	t.Repeats = repeat.New(s)
+	t.Retries = &retry.Service{Store: s, Topics: t.Topics, Groups: t.Groups, Timers: t.Timers, Locks: t.Locks, Meter: t.Meter}
+	t.Queries = &query.Service{Store: s, Topics: t.Topics, Timers: t.Timers, Transactions: t.Transactions}
+	t.Sends = &send.Service{
+		Store: s, Topics: t.Topics, Members: t.Members, Timers: t.Timers, Transactions: t.Transactions, Retries: t.Retries,
+		Repeats: t.Repeats, Queries: t.Queries, IDs: message.NewUniqueIDs(), Clock: c.Clock, Stage: c.stage, Meter: t.Meter,
+	}
+	t.Pulls = &pull.Service{
+		Store: s, Topics: t.Topics, Groups: t.Groups, Members: t.Members, Offsets: t.Offsets,
+		Growth: t.Growth, Filters: t.Filters, Clock: c.ClientClock, Meter: t.Meter,
+	}
+	t.Pops = &pop.Service{
+		Store: s, Topics: t.Topics, Groups: t.Groups, Members: t.Members, Offsets: t.Offsets, Growth: t.Growth, Retries: t.Retries,
+		Filters: t.Filters, Levels: c.levels, Clock: c.Clock, Log: c.log, Meter: t.Meter,
+	}
+	t.Pops.Open()
+	t.onStop(t.Pops.Close)
+	s.OnArrival(func(queues []message.QueueID) {
+		t.Pulls.Wake(queues)
+		t.Pops.Wake(queues)
+	})
+	return nil
 }
 
 // publish keeps the routes in step with a registry whose store has not started.

@@ -107,7 +107,7 @@ func (d *directory) Current(ctx context.Context) ([]string, error) {
 	}), nil
 }
 
-func (d *directory) leader(ctx context.Context, group string) (*broker, string) {
+func (d *directory) leader(ctx context.Context, group string) (*tenure, string) {
 	c := d.copies[group]
 	if c == nil && d.others != nil {
 		return nil, d.list(ctx).masters[group]
@@ -115,8 +115,8 @@ func (d *directory) leader(ctx context.Context, group string) (*broker, string) 
 		return nil, ""
 	}
 	here, address := c.Leader()
-	b, _ := here.(*broker)
-	return b, address
+	t, _ := here.(*tenure)
+	return t, address
 }
 
 func (d *directory) Find(ctx context.Context, group string) (*grpcdoor.Leader, string) {
@@ -130,7 +130,7 @@ func (d *directory) Find(ctx context.Context, group string) (*grpcdoor.Leader, s
 func (d *directory) Admin(ctx context.Context, group string) (*admin.Service, string) {
 	here, address := d.leader(ctx, group)
 	if here != nil {
-		return here.door.Admin, ""
+		return here.admin, ""
 	}
 	return nil, address
 }

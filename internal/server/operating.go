@@ -40,7 +40,8 @@ func (s *Server) operating(c *Config, r *resolved, l *listeners, groups *directo
 		groups.cluster, groups.others = "", &cluster.Groups{Pool: s.cluster.Pool, NameServers: s.cluster.NameServers}
 	}
 	return httpdoor.Handler(httpdoor.Options{
-		Ready: s.Ready, Ports: r.ports, Cluster: s.cluster, Name: r.advertisedHost, Metrics: metrics.Node{Cluster: c.Cluster, Copies: groups.copies, Log: c.Log}.Handler,
+		Ready: s.Ready, Ports: r.ports, Cluster: s.cluster, Name: r.advertisedHost,
+		Metrics: metrics.Node{Cluster: c.Cluster, Copies: groups.copies, Admin: groups.Admin, Log: c.Log}.Handler,
 		Console: func() http.Handler { return console.Handler(s.cluster) },
 	})
 }

@@ -51,7 +51,18 @@ type Server struct {
 	started atomic.Bool
 	failed  chan struct{}
 	failing sync.Once
-	stops   []func() // in the order of their starts
+	stops
+}
+
+// stops undo what has been started, the latest first.
+type stops []func()
+
+func (s *stops) onStop(stop func()) { *s = append(*s, stop) }
+
+func (s *stops) stop() {
+	for _, stop := range slices.Backward(*s) {
+		stop()
+	}
 }
 
 // Start starts a server. A lone broker can serve clients once it returns, and one in a cluster
@@ -137,10 +148,11 @@ func (s *Server) Ready() bool {
 // NextTimer returns when the first timer or retry of a lone broker is due, in epoch milliseconds, or clock.Never.
 func (s *Server) NextTimer() (int64, error) {
 	here, _ := s.copies[0].Leader()
-	if here == nil {
+	t, leads := here.(*tenure)
+	if !leads {
 		return 0, errors.New("the broker has stopped")
 	}
-	return here.Door().Timers.NextDue()
+	return t.Timers.NextDue()
 }
 
 func (s *Server) followUsers() {
@@ -152,8 +164,6 @@ func (s *Server) followUsers() {
 		following.Wait()
 	}
 }
-
-func (s *Server) onStop(stop func()) { s.stops = append(s.stops, stop) }
 
 func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConnections int64, log *slog.Logger) {
 	server := &http.Server{
@@ -214,8 +224,6 @@ func (s *Server) Halt() (err error) {
 	for _, c := range s.copies {
 		err = errors.Join(err, c.Close())
 	}
-	for _, stop := range slices.Backward(s.stops) {
-		stop()
-	}
+	s.stop()
 	return err
 }

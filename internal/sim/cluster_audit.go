@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/cluster"
-	"github.com/apogee/apogee/internal/door/relay"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/wire"

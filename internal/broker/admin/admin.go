@@ -17,19 +17,8 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/auth"
-	"github.com/apogee/apogee/internal/broker/filter"
-	"github.com/apogee/apogee/internal/broker/group"
-	"github.com/apogee/apogee/internal/broker/growth"
-	"github.com/apogee/apogee/internal/broker/lock"
-	"github.com/apogee/apogee/internal/broker/member"
-	"github.com/apogee/apogee/internal/broker/meter"
-	"github.com/apogee/apogee/internal/broker/offset"
-	"github.com/apogee/apogee/internal/broker/pop"
-	"github.com/apogee/apogee/internal/broker/pull"
-	"github.com/apogee/apogee/internal/broker/query"
-	"github.com/apogee/apogee/internal/broker/timer"
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/topic"
-	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
@@ -37,27 +26,14 @@ import (
 
 // A Service is the operator's view of a broker. Set every exported field, and close it before the store.
 type Service struct {
-	BrokerName string
-	Retention  time.Duration // of topics that set none
-	Clock      clock.Clock
+	broker.Features
+	Retention time.Duration // of topics that set none
+	Clock     clock.Clock
 	// Published waits a moment for name servers to have the latest changes to topics.
 	Published func()
 
-	Users        *auth.Book // as this group's log has them
-	Meter        *meter.Meter
-	Filters      *filter.Compiler
-	Locks        *lock.Service
-	Queries      *query.Service
-	Store        *store.Store
-	Topics       *topic.Registry
-	Groups       *group.Registry
-	Members      *member.Registry
-	Offsets      *offset.Book
-	Pulls        *pull.Service
-	Pops         *pop.Service
-	Growth       *growth.Service
-	Timers       *timer.Service
-	Transactions *txn.Service
+	Users *auth.Book // as this group's log has them
+	Store *store.Store
 
 	survey survey
 	// changing is held from reading settings until they have been written back.

@@ -172,12 +172,12 @@ func (l *Leader) heartbeatOf(c caller, language string, settings *pb.Settings) (
 func (l *Leader) admit(a *attendant, c caller, language string, settings *pb.Settings) error {
 	h, err := l.heartbeatOf(c, language, settings)
 	if err == nil {
-		err = l.Store.Use()
+		err = l.Tenure.Use()
 	}
 	if err != nil {
 		return err
 	}
-	defer l.Store.Done()
+	defer l.Tenure.Done()
 	name := settings.GetSubscription().GetGroup().GetName()
 	existing := func() (topics []*topic.Topic) {
 		for _, entry := range settings.GetSubscription().GetSubscriptions() {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
-	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/transport"
 )
 
@@ -180,10 +180,10 @@ type method[Request, Response any] struct {
 }
 
 func (m method[Request, Response]) runOn(l *Leader, ctx context.Context, c caller, request *Request) (*Response, error) {
-	if err := l.Store.Use(); err != nil {
+	if err := l.Tenure.Use(); err != nil {
 		return nil, err
 	}
-	defer l.Store.Done()
+	defer l.Tenure.Done()
 	return m.run(l, ctx, c, request)
 }
 

@@ -9,11 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/apogee/apogee/internal/broker/filter"
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/pop"
-	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/send"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -23,30 +22,16 @@ import (
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/placement"
 	"github.com/apogee/apogee/internal/refusal"
-	"github.com/apogee/apogee/internal/replica"
-	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
 
 // A Leader is one broker group as a tenure that leads it serves gRPC. Set every exported field.
 type Leader struct {
-	BrokerName string
-	StoreHost  string
-	Ended      <-chan struct{} // closed with the tenure
-	Copies     func() replica.Copies
-	Clock      clock.Clock
-	Levels     timer.Levels
-
-	Store        *store.Store
-	Topics       *topic.Registry
-	Groups       *group.Registry
-	Members      *member.Registry
-	Filters      *filter.Compiler
-	Sends        *send.Service
-	Pops         *pop.Service
-	Queries      *query.Service
-	Timers       *timer.Service
-	Transactions *txn.Service
+	broker.Features
+	StoreHost string
+	Ended     <-chan struct{} // closed with the tenure
+	Clock     clock.Clock
+	Levels    timer.Levels
 
 	mu         sync.Mutex
 	attendants map[string]*attendant
@@ -56,7 +41,7 @@ type Leader struct {
 // freshTime outlasts an edge's wait for every group to create a topic.
 const freshTime = 10 * time.Second
 
-// stored is a store.Waiter that can be waited for.
+// stored is a broker.Waiter that can be waited for.
 type stored chan error
 
 func (s stored) Done(err error) { s <- err }
@@ -92,9 +77,9 @@ func (l *Leader) topic(_ context.Context, _ caller, q *pb.TopicQuestion) (*pb.To
 
 // The last two tell an SDK that its message is stored, and that it should make sure by sending again.
 var storedStatuses = [...]*pb.Status{
-	replica.AsPromised:  statusOK,
-	replica.NoLearner:   {Code: pb.Code_HA_NOT_AVAILABLE, Message: "the message is on the master alone, since no slave is up"},
-	replica.SlowLearner: {Code: pb.Code_SLAVE_PERSISTENCE_TIMEOUT, Message: "the message is on the master, and no slave had it in time"},
+	broker.AsPromised: statusOK,
+	broker.NoSlave:    {Code: pb.Code_HA_NOT_AVAILABLE, Message: "the message is on the master alone, since no slave is up"},
+	broker.SlowSlave:  {Code: pb.Code_SLAVE_PERSISTENCE_TIMEOUT, Message: "the message is on the master, and no slave had it in time"},
 }
 
 // A pendingSend waits for its message to be stored.
@@ -102,12 +87,12 @@ type pendingSend struct {
 	pause   time.Duration // for its topic's quota
 	leader  *Leader
 	receipt send.Receipt
-	copies  replica.Copies
+	copies  broker.Copies
 	stored  stored
 }
 
 func (p *pendingSend) Done(err error) {
-	p.copies = p.leader.Copies()
+	p.copies = p.leader.Tenure.Copies()
 	p.stored <- err
 }
 
@@ -208,7 +193,7 @@ func (l *Leader) endTransaction(ctx context.Context, _ caller, r *pb.EndTransact
 	if err != nil || !commit && r.GetResolution() != pb.TransactionResolution_ROLLBACK { // "not known yet"
 		return done, err
 	}
-	err = await(ctx, func(w store.Waiter) error {
+	err = await(ctx, func(w broker.Waiter) error {
 		stated := r.GetTopic().GetName()
 		return l.Transactions.Decide(txn.Decision{Group: []byte(stated), LogOffset: at.LogOffset, QueueOffset: at.QueueOffset, Commit: commit, Allowed: func(topic string) error {
 			if topic != stated {
@@ -227,7 +212,7 @@ func (l *Leader) endTransaction(ctx context.Context, _ caller, r *pb.EndTransact
 }
 
 // await starts a change, and waits until that is on disk.
-func await(ctx context.Context, change func(store.Waiter) error) error {
+func await(ctx context.Context, change func(broker.Waiter) error) error {
 	outcome := make(stored, 1)
 	if err := change(outcome); err != nil {
 		return err

@@ -4,22 +4,22 @@ import (
 	"context"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
-	"github.com/apogee/apogee/internal/store"
 )
 
 // topicPoll is how often a receive looks for a topic that has yet to be created.
 const topicPoll = 50 * time.Millisecond
 
 func (l *Leader) receive(ctx context.Context, c caller, r *pb.ReceiveRequest, stop <-chan struct{}) ([]*pb.Stored, error) {
-	if err := l.Store.Use(); err != nil {
+	if err := l.Tenure.Use(); err != nil {
 		return nil, err
 	}
-	defer l.Store.Done()
+	defer l.Tenure.Done()
 	expression, err := expressionOf(r.GetFilterExpression())
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func handlesOf(r *pb.AckRequest) []pop.Handle {
 func (l *Leader) ack(ctx context.Context, _ caller, r *pb.AckRequest) (*pb.AckResponse, error) {
 	var refused []error
 	handles := handlesOf(r)
-	err := await(ctx, func(w store.Waiter) (err error) {
+	err := await(ctx, func(w broker.Waiter) (err error) {
 		refused, err = l.Pops.Ack(r.GetGroup().GetName(), handles, w)
 		return err
 	})
@@ -91,7 +91,7 @@ func (l *Leader) change(ctx context.Context, _ caller, r *pb.ChangeRequest) (*pb
 	_, h, err := decodeReceipt(r.GetReceiptHandle())
 	if err == nil {
 		change := pop.Change{Invisible: r.GetInvisibleDuration().AsDuration(), Uncounted: r.GetSuspend()}
-		err = await(ctx, func(w store.Waiter) error { return l.Pops.Change(r.GetGroup().GetName(), h, change, w) })
+		err = await(ctx, func(w broker.Waiter) error { return l.Pops.Change(r.GetGroup().GetName(), h, change, w) })
 	}
 	return &pb.ChangeResponse{Status: statusOK, ReceiptHandle: r.GetReceiptHandle()}, err
 }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
-	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/relay"
 )
 
 const (

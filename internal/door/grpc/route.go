@@ -12,9 +12,9 @@ import (
 
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/door/grpc/pb"
-	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
+	"github.com/apogee/apogee/internal/relay"
 )
 
 const (

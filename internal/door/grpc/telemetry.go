@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/apogee/apogee/internal/door/grpc/pb"
-	"github.com/apogee/apogee/internal/door/relay"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/relay"
 )
 
 const (

@@ -9,24 +9,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/admin"
-	"github.com/apogee/apogee/internal/broker/filter"
-	"github.com/apogee/apogee/internal/broker/group"
-	"github.com/apogee/apogee/internal/broker/growth"
-	"github.com/apogee/apogee/internal/broker/lock"
-	"github.com/apogee/apogee/internal/broker/member"
-	"github.com/apogee/apogee/internal/broker/offset"
-	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/broker/pull"
-	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/repeat"
-	"github.com/apogee/apogee/internal/broker/retry"
-	"github.com/apogee/apogee/internal/broker/send"
-	"github.com/apogee/apogee/internal/broker/timer"
-	"github.com/apogee/apogee/internal/broker/topic"
-	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
-	"github.com/apogee/apogee/internal/replica"
+	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/transport"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -36,31 +24,14 @@ const region = "DefaultRegion"
 
 // A Door serves the broker's ports. Set every exported field.
 type Door struct {
-	Cluster, BrokerName string
+	broker.Features
+	Cluster string
 	// Advertised is where clients reach the broker. Without an IP, each connection's own is used.
 	Advertised netip.AddrPort
 	// MaxHeldPullBytes bounds the memory of all waiting pulls.
 	MaxHeldPullBytes int64
 
-	Topics       *topic.Registry
-	Groups       *group.Registry
-	Members      *member.Registry
-	Offsets      *offset.Book
-	Filters      *filter.Compiler
-	Sends        *send.Service
-	Pops         *pop.Service
-	Pulls        *pull.Service
-	Queries      *query.Service
-	Admin        *admin.Service
-	Growth       *growth.Service
-	Locks        *lock.Service
-	Timers       *timer.Service
-	Retries      *retry.Service
-	Repeats      *repeat.Tracker
-	Transactions *txn.Service
-
-	// Copies says whether what was just stored has reached a slave, where that is promised.
-	Copies func() replica.Copies
+	Admin *admin.Service
 	// Slave, unless nil, returns the broker id to which a lagging consumer should turn, or 0.
 	Slave func(preferred int64) int64
 	// Published waits a moment for name servers to have the latest changes to topics.
@@ -183,20 +154,8 @@ type session struct {
 	idle      sync.Cond
 }
 
-// A Session is a connection as one tenure of the broker serves it.
-type Session interface {
-	transport.Session
-	// ServeAside is Serve for a caller other than the connection's reader.
-	ServeAside(request *wire.Command)
-	// Steered reports whether a request is one that a follower should answer itself.
-	Steered(request *wire.Command) bool
-	// Finish answers the pulls that are waiting, and returns once no request is under way but
-	// those that wait for the log. None may follow.
-	Finish()
-}
-
 // Open starts serving a connection.
-func (d *Door) Open(conn *transport.Conn) Session {
+func (d *Door) Open(conn *transport.Conn) relay.Session {
 	s := &session{
 		Door: d, conn: conn, remote: conn.Remote(),
 		storeHost: netip.AddrPortFrom(cmp.Or(d.Advertised.Addr(), conn.Local().Addr()), d.Advertised.Port()),
@@ -234,7 +193,7 @@ func (s *session) Close() {
 // transaction does not exist.
 func leading(handle handler) handler {
 	return func(s *session, request *wire.Command) error {
-		if err := s.Sends.Store.CheckLeads(); err != nil {
+		if err := s.Tenure.CheckLeads(); err != nil {
 			return err
 		}
 		return handle(s, request)

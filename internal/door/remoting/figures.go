@@ -67,9 +67,9 @@ func (s *session) traffic(request *wire.Command) (err error) {
 	case "GROUP_GET_NUMS":
 		r, err = s.Admin.Delivered(topic, group)
 	case "BROKER_PUT_NUMS":
-		r = s.Admin.Meter.Totals()[meter.In]
+		r = s.Meter.Totals()[meter.In]
 	case "BROKER_GET_NUMS":
-		r = s.Admin.Meter.Totals()[meter.Out]
+		r = s.Meter.Totals()[meter.Out]
 	default:
 		err = refusal.Unsupported.Errorf("Apogee has no counter %.60q; use TOPIC_PUT_NUMS, GROUP_GET_NUMS, BROKER_PUT_NUMS or BROKER_GET_NUMS, or read /metrics", name)
 	}

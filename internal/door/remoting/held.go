@@ -2,11 +2,11 @@ package remoting
 
 import (
 	"github.com/apogee/apogee/internal/auth"
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/retry"
 	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
-	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -31,7 +31,7 @@ func (s *session) endTransaction(request *wire.Command) error {
 	if params.Err != nil || outcome != wire.Commit && outcome != wire.Rollback {
 		return s.done(request.Header, params.Err)
 	}
-	return s.whenStored(request, func(waiter store.Waiter) error { return s.Transactions.Decide(d, waiter) })
+	return s.whenStored(request, func(waiter broker.Waiter) error { return s.Transactions.Decide(d, waiter) })
 }
 
 // CheckTransaction implements member.Client.

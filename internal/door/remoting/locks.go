@@ -1,8 +1,8 @@
 package remoting
 
 import (
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/lock"
-	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -44,5 +44,5 @@ func (s *session) unlock(request *wire.Command) error {
 	if err != nil {
 		return err
 	}
-	return s.whenStored(request, func(waiter store.Waiter) error { return s.Locks.Unlock(body.Group, body.ClientID, queues, waiter) })
+	return s.whenStored(request, func(waiter broker.Waiter) error { return s.Locks.Unlock(body.Group, body.ClientID, queues, waiter) })
 }

@@ -2,10 +2,10 @@ package remoting
 
 import (
 	"cmp"
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/refusal"
-	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -18,17 +18,17 @@ func (s *session) commitOffset(request *wire.Command) error {
 	}
 	t, err := s.Topics.Get(topic)
 	if err != nil {
-		return cmp.Or(s.Sends.Store.CheckLeads(), err) // a copy that is behind may not have it yet
+		return cmp.Or(s.Tenure.CheckLeads(), err) // a copy that is behind may not have it yet
 	}
 	// Java consumers commit one-way, and Go ones never do.
 	c := offset.Commit{Group: group, Topic: t, Queue: queue, Offset: next, ByTool: !request.IsOneWay() && request.Language != wire.Go}
-	return s.whenStored(request, func(waiter store.Waiter) error { return s.Offsets.Commit(c, waiter) })
+	return s.whenStored(request, func(waiter broker.Waiter) error { return s.Offsets.Commit(c, waiter) })
 }
 
 // whenStored starts a change, and answers the request when the change tells its waiter.
-func (s *session) whenStored(request *wire.Command, change func(store.Waiter) error) error {
+func (s *session) whenStored(request *wire.Command, change func(broker.Waiter) error) error {
 	header, hold := request.Header, s.conn.Hold(request.Size())
-	err := change(store.WaiterFunc(func(err error) {
+	err := change(broker.WaiterFunc(func(err error) {
 		if err != nil {
 			s.conn.Refuse(header, err).Post(hold)
 		} else {

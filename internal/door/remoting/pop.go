@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/pop"
 	"github.com/apogee/apogee/internal/refusal"
-	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -106,7 +106,7 @@ const maxBatchAcks = 1 << 16
 
 // ackAll answers once all are on disk. One that is stale fails the request only if strict.
 func (s *session) ackAll(request *wire.Command, byGroup map[string][]pop.Handle, strict bool) error {
-	return s.whenStored(request, func(waiter store.Waiter) error {
+	return s.whenStored(request, func(waiter broker.Waiter) error {
 		for group, handles := range byGroup {
 			refused, err := s.Pops.Ack(group, handles, nil)
 			if err == nil && strict && refused != nil {
@@ -130,7 +130,7 @@ func (s *session) changeInvisible(request *wire.Command) error {
 		return err
 	}
 	header, hold := request.Header, s.conn.Hold(request.Size())
-	err = s.Pops.Change(group, h, change, store.WaiterFunc(func(err error) {
+	err = s.Pops.Change(group, h, change, broker.WaiterFunc(func(err error) {
 		if err != nil {
 			s.conn.Refuse(header, err).Post(hold)
 			return

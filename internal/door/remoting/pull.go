@@ -4,12 +4,12 @@ import (
 	"errors"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/message"
-	"github.com/apogee/apogee/internal/store"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -50,7 +50,7 @@ func (s *session) pull(request *wire.Command) error {
 	}
 	// What is in memory is served from here, which saves a switch of goroutines.
 	header := request.Header
-	if err := s.answerPull(header, p, true); !errors.Is(err, store.ErrCold) {
+	if err := s.answerPull(header, p, true); !errors.Is(err, broker.ErrCold) {
 		return err
 	}
 	s.later(header, 0, func() error { return s.answerPull(header, p, false) })

@@ -16,7 +16,7 @@ import (
 
 func (s *session) queueBound(request *wire.Command) error {
 	params := request.Params()
-	if err := s.Sends.Store.CheckLeads(); err != nil && params.BoolOr(wire.FieldLeaderOnly, false) {
+	if err := s.Tenure.CheckLeads(); err != nil && params.BoolOr(wire.FieldLeaderOnly, false) {
 		return err
 	}
 	bound, end := s.Queries.Bounds(params.String("topic"), params.Int("queueId"))

@@ -3,10 +3,10 @@ package remoting
 import (
 	"sync"
 
+	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/send"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
-	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/transport"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -99,16 +99,16 @@ func (s *session) dropMessages() {
 }
 
 // All three tell the client that its message is stored.
-var storedCodes = [...]wire.Code{replica.AsPromised: wire.Success, replica.NoLearner: wire.SlaveNotAvailable, replica.SlowLearner: wire.FlushSlaveTimeout}
+var storedCodes = [...]wire.Code{broker.AsPromised: wire.Success, broker.NoSlave: wire.SlaveNotAvailable, broker.SlowSlave: wire.FlushSlaveTimeout}
 
-// Done implements store.Waiter.
+// Done implements broker.Waiter.
 func (p *pendingSend) Done(err error) {
 	s := p.session
 	if err != nil {
 		s.conn.Refuse(p.request, err).Post(p.hold)
 		return
 	}
-	reply := s.conn.Reply(p.request, storedCodes[s.Copies()])
+	reply := s.conn.Reply(p.request, storedCodes[s.Tenure.Copies()])
 	reply.OffsetIDs("msgId", s.storeHost, p.receipt.First.LogOffset, p.count)
 	reply.Int("queueId", int64(p.receipt.First.Queue.Number()))
 	reply.Int("queueOffset", p.receipt.First.QueueOffset)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/transport"
@@ -28,8 +27,8 @@ type front struct {
 
 	mu    guard.Turn // held while the door is called
 	route *route     // as of the last bind
-	door  *remoting.Door
-	local remoting.Session
+	door  Door
+	local Session
 	// presence is the last heartbeat and the leaves since, made one-way, for each new door.
 	presence []*wire.Command
 	closing  bool

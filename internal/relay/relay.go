@@ -1,4 +1,4 @@
-// Package relay stands before the remoting door on a broker that has copies. Stock clients poll
+// Package relay stands before the classic clients' door on a broker that has copies. Stock clients poll
 // routes every 30 s and cannot be redirected, so each connection outlives changes of leader: its
 // requests go to this copy's door while it leads, and otherwise through a tunnel to the leader's.
 package relay
@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/apogee/apogee/internal/door/remoting"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/transport"
+	"github.com/apogee/apogee/internal/wire"
 )
 
 const (
@@ -25,9 +25,26 @@ const (
 	leasePoll     = 5 * time.Millisecond
 )
 
+// A Door is one tenure of a broker, as classic clients reach it.
+type Door interface {
+	Open(*transport.Conn) Session
+}
+
+// A Session is a connection as one Door serves it.
+type Session interface {
+	transport.Session
+	// ServeAside is Serve for a caller other than the connection's reader.
+	ServeAside(request *wire.Command)
+	// Steered reports whether a request is one that a follower should answer itself.
+	Steered(request *wire.Command) bool
+	// Finish answers the pulls that are waiting, and returns once no request is under way but
+	// those that wait for the log. None may follow.
+	Finish()
+}
+
 // A Route says who serves requests. With no door, they are refused.
 type Route struct {
-	Door *remoting.Door
+	Door Door
 	// Leased is set if the door is the leader's. It reports whether no other copy can be leading.
 	Leased func() bool
 	// Leader is the address of another copy that leads, if one is known.
