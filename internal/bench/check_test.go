@@ -77,7 +77,7 @@ func TestCheckCatchesEachFault(t *testing.T) {
 	} {
 		for _, batch := range []int{1, 3} {
 			t.Run(name+"/batch of "+strconv.Itoa(batch), func(t *testing.T) {
-				r := &run{Options: Options{Batch: batch}, topic: testTopic(), content: newContent(64), ledger: newLedger(requests, batch)}
+				r := &run{Options: Options{Batch: batch}, topic: testTopic(), content: newContent(64), ledger: newLedger(requests, batch, 1)}
 				frames := newSendFrames(r.topic, r.content, batch)
 				var stored queues
 				for request, end := r.ledger.issue(requests); request < end; request++ {
@@ -115,10 +115,10 @@ func TestCheckCatchesEachFault(t *testing.T) {
 }
 
 func TestReceiptMayPrecedeAcknowledgement(t *testing.T) {
-	l := newLedger(2, 1)
+	l := newLedger(2, 1, 1)
 	l.issue(2)
-	l.receive(0, 3, 7, true)
-	l.receive(1, 3, 8, true)
+	l.receive(0, 0, 3, 7, true)
+	l.receive(0, 1, 3, 8, true)
 	l.acknowledge(0, 3, 7)
 	l.acknowledge(1, 3, 9)
 	if got, want := l.check(), (Check{Acknowledged: 2, Received: 2, Moved: 1}); got != want {
@@ -126,10 +126,33 @@ func TestReceiptMayPrecedeAcknowledgement(t *testing.T) {
 	}
 }
 
+func TestEachGroupMustGetEachMessage(t *testing.T) {
+	l := newLedger(1, 1, 3)
+	l.issue(1)
+	l.acknowledge(0, 0, 0)
+	for _, group := range []int{0, 2, 2} {
+		l.receive(group, 0, 0, 0, true)
+	}
+	if got, want := l.check(), (Check{Acknowledged: 1, Received: 2, Lost: 1, Duplicated: 1}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestMissingPropertyIsDamage(t *testing.T) {
+	c := newContent(8)
+	c.addProperties(3)
+	_, sent := decodeSend(t, newSendFrames(testTopic(), c, 1).append(nil, 0, 0))
+	_, before := c.identify(&sent[0])
+	sent[0].Properties = bytes.Replace(sent[0].Properties, c.own[1], nil, 1)
+	if _, after := c.identify(&sent[0]); !before || after {
+		t.Errorf("intact with the property: %t; without it: %t", before, after)
+	}
+}
+
 func TestFailedSendMayBeStoredOrNot(t *testing.T) {
-	l := newLedger(2, 1)
+	l := newLedger(2, 1, 1)
 	l.issue(2)
-	l.receive(1, 0, 0, true)
+	l.receive(0, 1, 0, 0, true)
 	got := l.check()
 	if want := (Check{Received: 1}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)

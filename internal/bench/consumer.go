@@ -17,9 +17,10 @@ const (
 	refusalPause = 20 * time.Millisecond
 )
 
-// A consumer is one member of the group. It keeps one pull in flight on each of its queues.
+// A consumer is one member of a group. It keeps one pull in flight on each of its queues.
 type consumer struct {
 	*run
+	group     int
 	conn      *conn
 	stopped   func() error // non-nil once the consumer has been told to stop
 	pulls     *pullFrames
@@ -40,19 +41,23 @@ type consumer struct {
 
 type consumers []*consumer
 
-// joinConsumers shares the queues out among new members of the group.
+// starts returns an offset of 0 for each queue, for one group after another.
+func (r *run) starts() []int64 { return make([]int64, r.Groups*r.Queues) }
+
+// joinConsumers shares the queues out among new members of each group.
 func (r *run) joinConsumers(ctx context.Context, offsets, ends []int64) (all consumers, err error) {
-	members, subVersion := min(r.Connections, r.Queues), unixMilli(0)
-	pulls := newPullFrames(r.topic, subVersion)
-	for member := range members {
+	members, wanted := min(r.Connections, r.Queues), r.subscription()
+	for nth := range r.Groups * members {
+		group, member := nth/members, nth%members
+		t := r.topic.forGroup(group)
 		c := &consumer{
-			run: r, stopped: ctx.Err, pulls: pulls, heartbeat: heartbeat(r.topic, member, subVersion, r.Load == Filtered),
-			offsets: offsets, ends: ends, pulledAt: map[int]time.Duration{}, latency: newHistogram(),
+			run: r, group: group, stopped: ctx.Err, pulls: newPullFrames(t, wanted), heartbeat: heartbeat(t, member, wanted),
+			offsets: offsets[group*r.Queues:], ends: ends, pulledAt: map[int]time.Duration{}, latency: newHistogram(),
 		}
 		for queue := member; queue < r.Queues; queue += members {
 			c.pulledAt[queue] = 0
 		}
-		if c.conn, err = r.topic.dial(ctx, r.topic.broker, r.Access.User); err == nil {
+		if c.conn, err = t.dial(ctx, t.broker, r.Access.User); err == nil {
 			all = append(all, c)
 			_, err = c.conn.call(wire.Heartbeat, c.heartbeat)
 		}
@@ -60,7 +65,7 @@ func (r *run) joinConsumers(ctx context.Context, offsets, ends []int64) (all con
 			for _, c := range all {
 				c.conn.close()
 			}
-			return nil, fmt.Errorf("cannot join the group %s: %w", r.topic.group, err)
+			return nil, fmt.Errorf("cannot join the group %s: %w", t.group, err)
 		}
 	}
 	return all, nil
@@ -160,7 +165,7 @@ func (c *consumer) take(queue int, reply *wire.Command) error {
 		number, intact := c.identify(r)
 		// A record must also be true about where it is: no two may claim one offset.
 		intact = intact && int(r.Queue.Index) == queue && r.QueueOffset >= lowest
-		if c.ledger.receive(number, queue, r.QueueOffset, intact) && c.lateness != nil {
+		if c.ledger.receive(c.group, number, queue, r.QueueOffset, intact) && c.lateness != nil {
 			c.latency.record(c.lateness(number, r, c.conn.readAt))
 		}
 		c.received++

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 
 	"github.com/apogee/apogee/internal/message"
 )
@@ -16,6 +17,11 @@ const (
 	keyPrefix    = "order-"
 	numberDigits = 16 // a message's number, in hex, ends both of its keys
 	noiseBits    = 20
+	mixedSizes   = 11 // a prime, so that each queue gets every size
+
+	// With SQL, a message repeats its tag in a property.
+	kindProperty, amountProperty = "kind", "amount"
+	sqlExpression                = kindProperty + " = '" + tag + "' AND " + amountProperty + " BETWEEN 10 AND 500"
 )
 
 // content derives a message's keys, tag and body from its number.
@@ -27,6 +33,39 @@ type content struct {
 	half   bool                                // the messages are transactional
 	due    func(number int) (unixMillis int64) // if set, the messages are timers
 	tagRun int                                 // if set, so many messages in a row share a tag, and one run in matchOneIn has tag
+	mixed  bool
+	sql    bool
+	own    []message.Properties // the user's properties, one in each
+}
+
+func (c *content) addProperties(count int) {
+	for i := range count {
+		c.own = append(c.own, message.Properties(nil).Append(fmt.Sprint("attribute-", i), fmt.Sprintf("value-%016d", i)))
+	}
+}
+
+func (c *content) hasOwn(all message.Properties) bool {
+	for _, p := range c.own {
+		if !bytes.Contains(all, p[:len(p)-1]) { // RocketMQ may drop the last separator
+			return false
+		}
+	}
+	return true
+}
+
+func (c *content) size(number int) int {
+	if c.mixed {
+		return max(1, c.bodyBytes>>(number%mixedSizes))
+	}
+	return c.bodyBytes
+}
+
+// period is a number of requests after which queues, tags and sizes all repeat.
+func (c *content) period(queues, batch int) int {
+	if c.mixed {
+		return queues * mixedSizes
+	}
+	return max(queues, c.tagRun/batch*matchOneIn)
 }
 
 func (c *content) tag(number int) string {
@@ -47,7 +86,7 @@ func newContent(bodyBytes int) *content {
 func (c *content) body(number int) []byte {
 	const goldenRatio = 0x9E3779B97F4A7C15 // scatters neighbours, so their bodies do not overlap
 	start := uint64(number) * goldenRatio >> (64 - noiseBits)
-	return c.noise[start:][:c.bodyBytes]
+	return c.noise[start:][:c.size(number)]
 }
 
 // putNumber overwrites the start of dst with numberDigits of hex.
@@ -71,7 +110,8 @@ func (c *content) identify(m *message.Message) (number int, intact bool) {
 	}
 	number = int(binary.BigEndian.Uint64(raw[:]))
 	key, keyed := cutPrefix(labels.Keys, keyPrefix)
-	return number, keyed && bytes.Equal(key, digits) && string(labels.Tag) == c.tag(number) && bytes.Equal(m.Body, c.body(number))
+	return number, keyed && bytes.Equal(key, digits) && string(labels.Tag) == c.tag(number) &&
+		bytes.Equal(m.Body, c.body(number)) && c.hasOwn(m.Properties)
 }
 
 func cutPrefix(b []byte, prefix string) (rest []byte, found bool) {

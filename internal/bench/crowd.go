@@ -44,9 +44,7 @@ func (c *Crowd) Grow(connections int, over time.Duration) error {
 	added := connections/c.run.Connections - len(c.groups)
 	for i := range added {
 		pause(c.stay, start+over*time.Duration(i)/time.Duration(added)-now())
-		t := *c.run.topic
-		t.group = t.sibling(len(c.groups)).group
-		group, err := c.run.on(&t).joinConsumers(c.stay, slices.Clone(ends), nil)
+		group, err := c.run.on(c.run.topic.forGroup(len(c.groups))).joinConsumers(c.stay, slices.Clone(ends), nil)
 		if err != nil {
 			return fmt.Errorf("after %d connections: %w; check the limit on open files (ulimit -Hn)", len(c.groups)*c.run.Connections, err)
 		}

@@ -8,9 +8,11 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -42,10 +44,7 @@ func NewFleet(ctx context.Context, o Options) (*Fleet, error) {
 
 // Grow creates topics until there are count, and returns once the last has a route.
 func (f *Fleet) Grow(ctx context.Context, count int) error {
-	first := len(f.topics)
-	for number := first; number < count; number++ {
-		f.topics = append(f.topics, f.model.sibling(number))
-	}
+	first := f.name(count)
 	var wg sync.WaitGroup
 	failures := make([]error, creators)
 	for creator := range creators {
@@ -59,8 +58,37 @@ func (f *Fleet) Grow(ctx context.Context, count int) error {
 		})
 	}
 	wg.Wait()
-	if err := cmp.Or(failures...); err != nil {
-		return fmt.Errorf("cannot create %d topics: %w", count, err)
+	return f.settle(ctx, cmp.Or(failures...))
+}
+
+// GrowAtOnce is Grow in one request. RocketMQ saves and registers all of its topics after each.
+func (f *Fleet) GrowAtOnce(ctx context.Context, count int) error {
+	var configs []string
+	first := f.name(count)
+	for _, t := range f.topics[first:] {
+		configs = append(configs, fmt.Sprintf(`{"topicName":%s,"readQueueNums":%d,"writeQueueNums":%[2]d,"perm":%d}`,
+			quote(t.name), t.queues, message.PermRead|message.PermWrite))
+	}
+	return f.settle(ctx, f.model.session(ctx, f.model.broker, func(c *conn) error {
+		_, err := c.call(wire.UpdateTopicList, []byte(`{"topicConfigList":[`+strings.Join(configs, ",")+`]}`))
+		return err
+	}))
+}
+
+// name adds topics that are yet to be created, and returns where they begin.
+func (f *Fleet) name(count int) (first int) {
+	first = len(f.topics)
+	for number := first; number < count; number++ {
+		f.topics = append(f.topics, f.model.sibling(number))
+	}
+	return first
+}
+
+// settle follows the creating of topics, which ended with failure.
+func (f *Fleet) settle(ctx context.Context, failure error) error {
+	count := len(f.topics)
+	if failure != nil {
+		return fmt.Errorf("cannot create %d topics: %w", count, failure)
 	}
 	err := f.topics[count-1].awaitRoute(ctx)
 	rand.Shuffle(count, func(i, j int) { f.topics[i], f.topics[j] = f.topics[j], f.topics[i] })

@@ -73,6 +73,12 @@ func (c *content) properties(tag string) message.Properties {
 	if c.half {
 		p = p.Append(message.ProducerGroup, producerGroup)
 	}
+	if c.sql {
+		p = p.Append(kindProperty, tag).Append(amountProperty, "120")
+	}
+	for _, own := range c.own {
+		p = append(p, own...)
+	}
 	return p.Append(message.Tags, tag)
 }
 
@@ -88,7 +94,7 @@ func batchItemBytes(bodyBytes int) int {
 type sendFrames struct {
 	content *content
 	batch   int
-	shapes  []sendShape // used in turn: one for each queue, and more if tags differ
+	shapes  []sendShape // used in turn: one for each queue, and more if tags or sizes differ
 }
 
 type sendShape struct {
@@ -100,14 +106,14 @@ type sendShape struct {
 }
 
 func newSendFrames(t *topic, c *content, batch int) *sendFrames {
-	f := &sendFrames{content: c, batch: batch, shapes: make([]sendShape, max(t.queues, c.tagRun/batch*matchOneIn))}
+	f := &sendFrames{content: c, batch: batch, shapes: make([]sendShape, c.period(t.queues, batch))}
 	sysFlag := 0
 	if c.half {
 		sysFlag = halfSysFlag
 	}
 	for request := range f.shapes {
 		shape := &f.shapes[request]
-		code, properties, bodyBytes := wire.SendMessageV2, c.properties(c.tag(request*batch)), c.bodyBytes
+		code, properties, bodyBytes := wire.SendMessageV2, c.properties(c.tag(request*batch)), c.size(request)
 		if batch > 1 {
 			item := batchItem(properties, c.bodyBytes)
 			tail := len(item) - len(properties) - 2 // their length comes first
@@ -178,11 +184,11 @@ type pullFrames struct {
 	peek                                bool // commit nothing
 }
 
-func newPullFrames(t *topic, subVersion int64) *pullFrames {
+func newPullFrames(t *topic, s subscription) *pullFrames {
 	return &pullFrames{
 		afterFlag:   fmt.Sprintf(`","suspendTimeoutMillis":"%d","commitOffset":"`, pullHold.Milliseconds()),
 		afterCommit: fmt.Sprintf(`","bname":%s,"topic":%s,"queueOffset":"`, quote(t.brokerName), quote(t.name)),
-		afterOffset: fmt.Sprintf(`","expressionType":"TAG","subVersion":"%d","consumerGroup":%s`+javaFlags, subVersion, quote(t.group)),
+		afterOffset: fmt.Sprintf(`","expressionType":"%s","subVersion":"%d","consumerGroup":%s`+javaFlags, s.language, s.version, quote(t.group)),
 	}
 }
 
@@ -205,17 +211,29 @@ func (f *pullFrames) append(dst []byte, queue int, offset int64) []byte {
 	return dst
 }
 
-// heartbeat is the body by which a push consumer subscribes to the topic.
-func heartbeat(t *topic, member int, subVersion int64, filtered bool) []byte {
-	codes, expression, tags := "", "*", ""
-	if filtered {
+// A subscription says which messages a group wants. Codes and tags are the insides of JSON arrays.
+type subscription struct {
+	language, expression, codes, tags string
+	version                           int64
+}
+
+func (r *run) subscription() subscription {
+	s := subscription{language: "TAG", expression: "*", version: unixMilli(0)}
+	if r.content.sql {
+		s.language, s.expression = "SQL92", sqlExpression
+	} else if r.Load == Filtered {
 		const tagHash = "2598919" // Java's hashCode of tag
-		codes, expression, tags = tagHash, tag, `"`+tag+`"`
+		s.codes, s.expression, s.tags = tagHash, tag, `"`+tag+`"`
 	}
+	return s
+}
+
+// heartbeat is the body by which a push consumer subscribes to the topic.
+func heartbeat(t *topic, member int, s subscription) []byte {
 	return fmt.Appendf(nil, `{"clientID":"127.0.0.1@%s#%d","consumerDataSet":[{"consumeFromWhere":"CONSUME_FROM_FIRST_OFFSET",`+
 		`"consumeType":"CONSUME_PASSIVELY","groupName":%s,"messageModel":"CLUSTERING","subscriptionDataSet":[{"classFilterMode":false,`+
-		`"codeSet":[%s],"expressionType":"TAG","subString":"%s","subVersion":%d,"tagsSet":[%s],"topic":%s}],"unitMode":false}],"producerDataSet":[]}`,
-		t.name, member, quote(t.group), codes, expression, subVersion, tags, quote(t.name))
+		`"codeSet":[%s],"expressionType":"%s","subString":"%s","subVersion":%d,"tagsSet":[%s],"topic":%s}],"unitMode":false}],"producerDataSet":[]}`,
+		t.name, member, quote(t.group), s.codes, s.language, s.expression, s.version, s.tags, quote(t.name))
 }
 
 // putLengths fills in the prefix of a frame that so far ends with its JSON header.

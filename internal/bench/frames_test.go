@@ -21,7 +21,7 @@ func TestHeadersAreTheJavaClients(t *testing.T) {
 	want = `{"code":11,"extFields":{"queueId":"1","maxMsgBytes":"262144","maxMsgNums":"32","sysFlag":"3","suspendTimeoutMillis":"15000",` +
 		`"commitOffset":"2","bname":"broker-a","topic":"T","queueOffset":"2","expressionType":"TAG","subVersion":"5","consumerGroup":"G"},` +
 		`"flag":0,"language":"JAVA","opaque":2,"serializeTypeCurrentRPC":"JSON","version":515}`
-	if got := string(newPullFrames(testTopic(), 5).append(nil, 1, 2)[framePrefixBytes:]); got != want {
+	if got := string(newPullFrames(testTopic(), subscription{language: "TAG", version: 5}).append(nil, 1, 2)[framePrefixBytes:]); got != want {
 		t.Errorf("pull:\n got %s\nwant %s", got, want)
 	}
 }
@@ -40,7 +40,7 @@ func TestBodiesDoNotCompress(t *testing.T) {
 
 func TestMessagesCostNoAllocation(t *testing.T) {
 	c, out := newContent(128), make([]byte, 0, 1<<16)
-	single, batch, pulls := newSendFrames(testTopic(), c, 1), newSendFrames(testTopic(), c, 32), newPullFrames(testTopic(), 5)
+	single, batch, pulls := newSendFrames(testTopic(), c, 1), newSendFrames(testTopic(), c, 32), newPullFrames(testTopic(), subscription{language: "TAG", version: 5})
 	_, messages := decodeSend(t, single.append(nil, 7, 0))
 	if n := testing.AllocsPerRun(100, func() {
 		pulls.append(batch.append(single.append(out, 7, 0), 8, 0), 1, 1234)

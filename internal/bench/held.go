@@ -61,7 +61,7 @@ func (r *run) watch(ctx context.Context, lastDue time.Duration) (growth, error) 
 // readHeldBack feeds the check with the whole topic, and returns the consumers' latencies.
 func (r *run) readHeldBack(ctx context.Context) ([]histogram, error) {
 	pause(ctx, stragglerWait)
-	return r.readRest(ctx, make([]int64, r.Queues))
+	return r.readRest(ctx, r.starts())
 }
 
 // readRest is readBack for a topic whose ends the ledger cannot foretell.

@@ -103,7 +103,7 @@ func TestBurstFillsOneSecond(t *testing.T) {
 }
 
 func TestKindsAgainstApogee(t *testing.T) {
-	for load, delivered := range map[Load]int64{Filtered: 2, Transaction: 20, Timer: 20, TimerLone: 20, TimerMemory: 0, LookUp: 20} {
+	for load, delivered := range map[Load]int64{Filtered: 2, Transaction: 20, Timer: 20, TimerLone: 20, TimerMemory: 0, LookUp: 20, Pop: 20, Retry: 20} {
 		t.Run(string(load), func(t *testing.T) {
 			o := serve(t)
 			o.Load, o.Count, o.Queues, o.Passes, o.Queries = load, 20, 2, 2, 10

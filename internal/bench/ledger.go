@@ -12,6 +12,7 @@ import (
 // records the request's place, and all that follow are compared with it.
 type ledger struct {
 	batch int
+	words int // of seen, for each group
 	// held says that messages get their offsets only after the reply, so only queues are compared.
 	held bool
 	// wanted, if set, says which messages a consumer should get. It must get no others.
@@ -19,7 +20,7 @@ type ledger struct {
 
 	issued atomic.Int64    // requests handed out
 	cells  []atomic.Uint64 // by request: acknowledged (1) | placed (1) | queue (22) | first offset (40)
-	seen   []atomic.Uint64 // by message
+	seen   []atomic.Uint64 // by message, for one group after another
 
 	moved, duplicated, corrupted, unsent, unwanted, early, unfound atomic.Int64
 }
@@ -32,8 +33,9 @@ const (
 	placeMask    = placed - 1
 )
 
-func newLedger(requests, batch int) *ledger {
-	return &ledger{batch: batch, cells: make([]atomic.Uint64, requests), seen: make([]atomic.Uint64, (requests*batch+63)/64)}
+func newLedger(requests, batch, groups int) *ledger {
+	words := (requests*batch + 63) / 64
+	return &ledger{batch: batch, words: words, cells: make([]atomic.Uint64, requests), seen: make([]atomic.Uint64, words*groups)}
 }
 
 // issue hands out up to n more request numbers, from first up to end.
@@ -52,9 +54,9 @@ func (l *ledger) acknowledge(request, queue int, offset int64) {
 	l.cells[request].Or(acknowledged)
 }
 
-// receive records a message that was read from the given place, and reports whether this is
-// the first sight of one that was sent.
-func (l *ledger) receive(number, queue int, offset int64, intact bool) bool {
+// receive records a message that a group read from the given place, and reports whether this is
+// its first sight of one that was sent.
+func (l *ledger) receive(group, number, queue int, offset int64, intact bool) bool {
 	if number < 0 || int64(number) >= l.issued.Load()*int64(l.batch) {
 		l.unsent.Add(1)
 		return false
@@ -65,7 +67,7 @@ func (l *ledger) receive(number, queue int, offset int64, intact bool) bool {
 	if !l.wants(number) {
 		l.unwanted.Add(1)
 	}
-	if bit := uint64(1) << (number % 64); l.seen[number/64].Or(bit)&bit != 0 {
+	if bit := uint64(1) << (number % 64); l.seen[group*l.words+number/64].Or(bit)&bit != 0 {
 		l.duplicated.Add(1)
 		return false
 	}
@@ -123,8 +125,10 @@ func (l *ledger) check() Check {
 		}
 		c.Acknowledged += int64(l.batch)
 		for number := request * l.batch; number < (request+1)*l.batch; number++ {
-			if l.seen[number/64].Load()>>(number%64)&1 == 0 && l.wants(number) {
-				c.Lost++
+			for word := number / 64; word < len(l.seen); word += l.words {
+				if l.seen[word].Load()>>(number%64)&1 == 0 && l.wants(number) {
+					c.Lost++
+				}
 			}
 		}
 	}

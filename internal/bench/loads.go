@@ -21,13 +21,15 @@ var loads = map[Load]func(*run, context.Context) error{
 	TimerLone:   (*run).loneTimerLoad,
 	TimerMemory: (*run).timerMemoryLoad,
 	LookUp:      (*run).lookUpLoad,
+	Pop:         (*run).popLoad,
+	Retry:       (*run).retryLoad,
 }
 
 func (r *run) sendLoad(ctx context.Context) error {
 	if err := r.timeSends(ctx); err != nil {
 		return err
 	}
-	return r.readBack(ctx, make([]int64, r.Queues))
+	return r.readBack(ctx, r.starts())
 }
 
 func (r *run) timeSends(ctx context.Context) error {
@@ -57,7 +59,7 @@ func (r *run) pullLoad(ctx context.Context) error {
 	var passes []Result
 	for range r.Passes {
 		r.ledger.forgetReceipts()
-		consumers, err := r.joinAtBacklog(ctx, make([]int64, r.Queues))
+		consumers, err := r.joinAtBacklog(ctx, r.starts())
 		if err != nil {
 			return err
 		}
@@ -104,7 +106,7 @@ func (r *run) latencyLoad(ctx context.Context) error {
 // follow calls send while consumers wait on every queue, as they will from start on.
 // Their latency becomes the result's main one.
 func (r *run) follow(ctx context.Context, send func(start time.Duration)) error {
-	offsets := make([]int64, r.Queues)
+	offsets := r.starts()
 	following, stopFollowing := context.WithCancel(ctx)
 	defer stopFollowing()
 	consumers, err := r.joinConsumers(following, offsets, nil)

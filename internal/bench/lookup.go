@@ -39,7 +39,7 @@ func (r *run) lookUpLoad(ctx context.Context) error {
 		return fmt.Errorf("cannot look up a key in %s: %w", r.topic.name, err)
 	}
 	r.result.addLatency(QueryToReply, latency)
-	return r.readBack(ctx, make([]int64, r.Queues))
+	return r.readBack(ctx, r.starts())
 }
 
 // lookUp queries all of time for the key of a random acknowledged message.

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -36,6 +37,10 @@ const (
 	TimerMemory Load = "timer-memory"
 	// LookUp builds a backlog as Send does, and times queries for random keys.
 	LookUp Load = "look-up"
+	// Pop builds a backlog as Send does, and times its popping, with an acknowledgement for each message.
+	Pop Load = "pop"
+	// Retry builds and reads a backlog, then times sending each message back and receiving it again.
+	Retry Load = "retry"
 )
 
 // Loads lists every load by name.
@@ -67,6 +72,11 @@ type Options struct {
 	Batch       int // messages in a request
 	Rate        int // messages a second, for Latency
 
+	Mixed      bool // bodies take eleven sizes in turn, halving from BodyBytes
+	Properties int  // how many of the user's own each message has
+	Groups     int  // that each get every message, for Send, Pull, Filtered and Latency
+	SQL        bool // Filtered selects by an SQL92 expression on properties, not by tag
+
 	Passes     int           // readings of the backlog, for Pull and Filtered; the median is reported
 	Queries    int           // for LookUp, after the first
 	Spread     time.Duration // between the first and the last due time, for TimerMemory
@@ -82,6 +92,8 @@ type Options struct {
 	ServerCPU func() time.Duration
 	// ServerMemory, if set, reads the server's anonymous memory in bytes, for TimerMemory.
 	ServerMemory func() float64
+	// BeforeWindow, if set, runs last before each timed part.
+	BeforeWindow func()
 }
 
 // Defaults returns a short pipelined run against a local server.
@@ -89,7 +101,7 @@ func Defaults() Options {
 	return Options{
 		NameServer: "127.0.0.1:9876", Load: Send, Queues: 16, Connections: 4, InFlight: 256,
 		BodyBytes: 1024, Batch: 1, Rate: 10_000, Duration: 5 * time.Second, Count: 5_000_000, Timeout: 10 * time.Second,
-		Passes: 1, Queries: 2000, Spread: 30 * 24 * time.Hour,
+		Groups: 1, Passes: 1, Queries: 2000, Spread: 30 * 24 * time.Hour,
 	}
 }
 
@@ -99,6 +111,8 @@ func DefaultsFor(load Load) Options {
 	switch o.Load = load; load {
 	case Pull, Filtered:
 		o.Count, o.Duration = 1_000_000, 5*time.Minute
+	case Pop, Retry:
+		o.Count, o.Duration = 40_000, time.Minute
 	case TimerBurst:
 		o.Count, o.Duration = 200_000, 20*time.Second
 	case TimerLone:
@@ -137,6 +151,7 @@ func (o *Options) check() error {
 		{"batch", o.Batch, 1024},
 		{"rate", o.Rate, 10_000_000},
 		{"count", o.Count, maxCount},
+		{"groups", o.Groups, 1000},
 		{"passes", o.Passes, 1000},
 		{"queries", o.Queries, maxCount},
 	} {
@@ -153,6 +168,12 @@ func (o *Options) check() error {
 		return fmt.Errorf("--spread is %v; use a positive time, such as 48h", o.Spread)
 	case o.Batch > 1 && o.Load.holds():
 		return fmt.Errorf("a batch cannot hold timers or half messages; run the %s load without --batch", o.Load)
+	case o.Batch > 1 && o.Load == Retry:
+		return fmt.Errorf("the %s load follows each message on its own; run it without --batch", o.Load)
+	case o.Mixed && (o.Batch > 1 || o.Load == Filtered):
+		return errors.New("mixed sizes go with neither batches nor a filter; drop one of them")
+	case o.Groups > 1 && !slices.Contains([]Load{Send, Pull, Filtered, Latency}, o.Load):
+		return fmt.Errorf("the %s load has one group; run it without more", o.Load)
 	case o.Load == Transaction && o.Access.User.AccessKey != "":
 		return fmt.Errorf("the %s load does not sign its commits; run it without credentials", o.Load)
 	case o.Count < o.Batch:

@@ -45,6 +45,8 @@ const (
 	PullToReply   = "pull to reply"
 	DueToReceipt  = "due to receipt"
 	DueToReadable = "due to readable"
+	PopToReply    = "pop to reply"
+	SendBackToAck = "send-back to acknowledgement"
 	QueryToReply  = "query to reply"
 	DueToAck      = "due to acknowledgement"
 	DueToWrite    = "due to write" // the generator's own lateness, which receipt and acknowledgement include
@@ -76,7 +78,7 @@ type Fault struct {
 // A Check compares the messages that were sent with those that were read back.
 type Check struct {
 	Acknowledged int64 `json:"acknowledged"`
-	Received     int64 `json:"received"`   // distinct, so with any that were stored but not acknowledged
+	Received     int64 `json:"received"`   // distinct for each group, so with any that were stored but not acknowledged
 	Lost         int64 `json:"lost"`       // acknowledged and not found
 	Moved        int64 `json:"moved"`      // found at another queue or offset than was acknowledged
 	Duplicated   int64 `json:"duplicated"` // found again
@@ -111,6 +113,8 @@ func (r *Result) describe(o *Options, broker string) {
 		r.TargetRate = o.Rate
 	case TimerLone, LookUp:
 		r.Connections, r.InFlight = 1, 1
+	case Pop:
+		r.InFlight = popWindow
 	default:
 		r.InFlight = o.InFlight
 	}

@@ -25,6 +25,7 @@ type run struct {
 	faults  faults
 	result  Result
 	pulled  atomic.Int64 // pull requests made
+	retries int32        // how often each message has been sent back
 
 	timers  *timetable    // if set, the messages are timers
 	commits *commitFrames // if set, each acknowledged send is committed
@@ -35,7 +36,9 @@ type run struct {
 
 // newRun prepares a load for a topic whose queues are known.
 func newRun(o Options, t *topic) *run {
-	r := &run{Options: o, topic: t, content: newContent(o.BodyBytes), ledger: newLedger(o.requests(), o.Batch)}
+	r := &run{Options: o, topic: t, content: newContent(o.BodyBytes), ledger: newLedger(o.requests(), o.Batch, o.Groups)}
+	r.content.mixed, r.content.sql = o.Mixed, o.SQL && o.Load == Filtered
+	r.content.addProperties(o.Properties)
 	r.ledger.held = o.Load.holds()
 	switch {
 	case o.Load == Filtered:
@@ -56,10 +59,10 @@ func (r *run) on(t *topic) *run {
 	return &run{Options: r.Options, topic: t, content: r.content, ledger: r.ledger}
 }
 
-// identify is [content.identify] for a record, which must also name the run's topic.
+// identify is [content.identify] for a record, which must also name the run's topic and count its retries.
 func (r *run) identify(record *wire.Record) (number int, intact bool) {
 	number, intact = r.content.identify(&record.Message)
-	return number, intact && string(record.Topic) == r.topic.name
+	return number, intact && string(record.Topic) == r.topic.name && record.ReconsumeTimes == r.retries
 }
 
 // open prepares a load on a new topic that is never removed.
@@ -87,7 +90,7 @@ func Run(ctx context.Context, o Options) (_ *Result, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, t.remove(context.WithoutCancel(ctx))) }()
+	defer func() { err = errors.Join(err, t.remove(context.WithoutCancel(ctx), o.Groups)) }()
 
 	var r *run
 	if err = t.create(ctx, o.Queues); err == nil {
@@ -109,6 +112,9 @@ func (r *run) timed(part func() int64) {
 	serverCPU := r.ServerCPU
 	if serverCPU == nil {
 		serverCPU = func() time.Duration { return 0 }
+	}
+	if r.BeforeWindow != nil {
+		r.BeforeWindow()
 	}
 	server, own, start := serverCPU(), ownCPU(), now()
 	messages := part()

@@ -66,12 +66,34 @@ func TestEveryLoadAgainstApogee(t *testing.T) {
 	}
 }
 
+func TestShapesAgainstApogee(t *testing.T) {
+	for name, tc := range map[string]struct {
+		shape    func(*Options)
+		received int64
+	}{
+		"mixed":  {func(o *Options) { o.Mixed, o.Properties, o.BodyBytes = true, 20, 4096 }, 160},
+		"sql":    {func(o *Options) { o.Load, o.SQL = Filtered, true }, 16},
+		"groups": {func(o *Options) { o.Load, o.Groups = Latency, 3 }, 3 * 160},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := serve(t)
+			o.Count = 160
+			tc.shape(&o)
+			result, err := Run(t.Context(), o)
+			if err != nil || result.Check != (Check{Acknowledged: 160, Received: tc.received}) || len(result.Errors) > 0 {
+				t.Errorf("got %+v and %v", result, err)
+			}
+			wantNothingLeft(t, o)
+		})
+	}
+}
+
 func TestInterruptedRunRemovesItsTopic(t *testing.T) {
 	o := serve(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	o.Load, o.Rate = Latency, 1
-	o.ServerCPU = func() time.Duration { interrupt(); return 0 } // first called as the window opens
+	o.BeforeWindow = interrupt
 	if result, err := Run(ctx, o); result != nil || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %+v and %v", result, err)
 	}
@@ -82,7 +104,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	good := serve(t)
 	for want, spoil := range map[string]func(*Options){
 		"host:port":             func(o *Options) { o.NameServer = "127.0.0.1" },
-		`no load named "pop"`:   func(o *Options) { o.Load = "pop" },
+		`no load named "peek"`:  func(o *Options) { o.Load = "peek" },
 		`no master named "b"`:   func(o *Options) { o.Broker = "b" },
 		"--size is 0":           func(o *Options) { o.BodyBytes = 0 },
 		"--duration is -1s":     func(o *Options) { o.Duration = -time.Second },

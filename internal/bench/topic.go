@@ -21,6 +21,7 @@ type topic struct {
 	brokerName         string
 	timeout            time.Duration
 	access             Access
+	attributes         string
 	created            bool
 }
 
@@ -50,6 +51,15 @@ func (t *topic) sibling(number int) *topic {
 	other := *t
 	other.name = t.name + "-" + strconv.Itoa(number)
 	other.group = other.name + "-group"
+	return &other
+}
+
+// forGroup returns the topic as its nth group reads it.
+func (t *topic) forGroup(nth int) *topic {
+	other := *t
+	if nth > 0 {
+		other.group = t.sibling(nth).group
+	}
 	return &other
 }
 
@@ -96,7 +106,7 @@ func (t *topic) put(c *conn) error {
 	count := strconv.Itoa(t.queues)
 	_, err := c.call(wire.UpdateTopic, nil, "topic", t.name, "defaultTopic", message.TemplateTopic,
 		"readQueueNums", count, "writeQueueNums", count, "perm", strconv.Itoa(int(message.PermRead|message.PermWrite)),
-		"topicFilterType", "SINGLE_TAG", "topicSysFlag", "0", "order", "false")
+		"topicFilterType", "SINGLE_TAG", "topicSysFlag", "0", "order", "false", "attributes", t.attributes)
 	return err
 }
 
@@ -166,13 +176,18 @@ func reached(ends, expected []int64) bool {
 	return true
 }
 
-// remove deletes the topic, the group, and the retry topic that the group's heartbeat created.
-func (t *topic) remove(ctx context.Context) error {
+// remove deletes the topic, its groups, and the retry topics that their heartbeats created.
+func (t *topic) remove(ctx context.Context, groups int) (err error) {
 	if !t.created {
 		return nil
 	}
-	err := t.tell(ctx, t.broker, wire.DeleteGroup, "groupName", t.group, "cleanOffset", "true")
-	for _, name := range []string{t.name, message.RetryPrefix + t.group} {
+	names := []string{t.name}
+	for nth := 0; nth < groups && err == nil; nth++ {
+		group := t.forGroup(nth).group
+		names = append(names, message.RetryPrefix+group)
+		err = t.tell(ctx, t.broker, wire.DeleteGroup, "groupName", group, "cleanOffset", "true")
+	}
+	for _, name := range names {
 		if err == nil {
 			err = t.tell(ctx, t.broker, wire.DeleteTopicInBroker, "topic", name)
 		}
