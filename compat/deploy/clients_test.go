@@ -28,6 +28,10 @@ func (s site) resolver() primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(s.nameServers(), ";"))
 }
 
+func (s site) admin() primitive.Credentials {
+	return primitive.Credentials{AccessKey: "admin", SecretKey: s.Variable("APOGEE_ADMIN_PASSWORD")}
+}
+
 // A sender is a stock Go producer. It keeps its route for 30 s, so a test that need not wait for that makes another.
 type sender struct {
 	site
@@ -36,7 +40,7 @@ type sender struct {
 
 func (s site) newSender() sender {
 	s.t.Helper()
-	p, err := rocketmq.NewProducer(producer.WithNsResolver(s.resolver()), producer.WithGroupName("shop"),
+	p, err := rocketmq.NewProducer(producer.WithNsResolver(s.resolver()), producer.WithCredentials(s.admin()), producer.WithGroupName("shop"),
 		producer.WithInstanceName(rand.Text()), producer.WithSendMsgTimeout(20*time.Second))
 	must(s.t, err)
 	must(s.t, p.Start())
@@ -110,7 +114,7 @@ type inbox struct {
 
 func (s site) consume(group string) *inbox {
 	s.t.Helper()
-	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(s.resolver()), consumer.WithGroupName(group),
+	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(s.resolver()), consumer.WithCredentials(s.admin()), consumer.WithGroupName(group),
 		consumer.WithInstance(rand.Text()), consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
 	must(s.t, err)
 	in := &inbox{site: s, client: c, servedBy: map[string]string{}}

@@ -40,11 +40,13 @@ type site struct {
 	t *testing.T
 }
 
+// newSite returns machines that have the cluster's credentials.
 func newSite(t *testing.T, variables ...string) site {
 	t.Helper()
 	harness.ApogeeOnly(t, "has other commands for its clusters")
 	s := site{recipe.NewSite(t), t}
 	s.Variables = variables
+	s.Follow(setUp, "Credentials")
 	return s
 }
 
@@ -60,13 +62,9 @@ func (s site) deploy(roles string, headings ...string) site {
 }
 
 // nameServers returns the list that the recipe has exported.
-func (s site) nameServers() (list string) {
+func (s site) nameServers() string {
 	s.t.Helper()
-	for _, variable := range s.Variables {
-		if value, ok := strings.CutPrefix(variable, "NAMESRV_ADDR="); ok {
-			list = value
-		}
-	}
+	list := s.Variable("NAMESRV_ADDR")
 	if list == "" {
 		s.t.Fatal("the recipe has not exported NAMESRV_ADDR")
 	}

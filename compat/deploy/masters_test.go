@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apogee/apogee/compat/internal/harness"
 	"github.com/apogee/apogee/compat/internal/recipe"
 )
 
@@ -14,7 +15,13 @@ const sendPause = 10 * time.Millisecond
 func (s site) severalMasters() site {
 	s.t.Helper()
 	s.deploy("broker-a: 11 master; broker-b: 12 master", "Name servers", "Several masters")
-	s.Follow(setUp, "Several masters", 1)
+	// The HTTP API learns of a new group up to 2 s after the routes do.
+	harness.Await(s.t, harness.Patience, func() error {
+		_, err := s.Try(recipe.Operator, "apogee topic create probe --broker-name broker-a,broker-b")
+		pause()
+		return err
+	})
+	contains(s.t, s.Follow(setUp, "Several masters", 1)[0], "broker-a", "broker-b")
 	return s
 }
 
@@ -35,7 +42,7 @@ func TestOneOfSeveralMastersDiesAndProducersRetryOnAnother(t *testing.T) {
 
 func TestExpandingAcrossGroupsKeepsEachKeyInOrder(t *testing.T) {
 	s := newSite(t).severalMasters()
-	s.Start(third, "apogee broker --broker-name broker-c --insecure")
+	s.Start(third, "apogee broker --broker-name broker-c")
 	s.AwaitHealthy()
 	app := s.NewApp(s.nameServers(), recipe.Eager...)
 	app.Consume(topic, "readers", "orderly")

@@ -49,7 +49,7 @@ func TestANodeIsReplacedAtAnotherAddress(t *testing.T) {
 
 func TestALoneBrokerBecomesAClusterWithItsData(t *testing.T) {
 	s := newSite(t)
-	s.Variables = []string{s.Real("NAMESRV_ADDR=" + nodeA + ":9876")}
+	s.Variables = append(s.Variables, s.Real("NAMESRV_ADDR="+nodeA+":9876"))
 	s.Follow(operations, "From a lone broker to a cluster")
 	s.AwaitHealthy()
 	sent := s.newSender().send(20, primitive.SendOK)
@@ -77,6 +77,7 @@ func TestABackupOfOneNodeRestoresTheCluster(t *testing.T) {
 
 func TestClusterLocal(t *testing.T) {
 	s := newSite(t)
+	s.Variables = nil // it is on loopback, and the page gives it no credentials
 	shift := freeShift(t)
 	local := s.Start(recipe.Operator, fmt.Sprint(s.Command(setUp, "Try one", 0), " --port-shift ", shift))
 	printed := func(pattern string, times int) (last string) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/compat/internal/harness"
+	"github.com/apogee/apogee/compat/internal/markdown"
 )
 
 const root = "../../examples"
@@ -17,6 +18,7 @@ const root = "../../examples"
 // outputs has a pattern for all that each example prints. A run of blanks counts as one space.
 var outputs = map[string]string{
 	"hello":       `sent: Hello, Apogee received: Hello, Apogee`,
+	"client":      `received: order 1`,
 	"order":       `order-1 \[created paid shipped\] order-2 \[created paid shipped\] order-3 \[created paid shipped\]`,
 	"delay":       `[1-9]\d*\.\d s: at level 1 ([2-9]|\d\d)\.\d s: after 2000 ms ([3-9]|\d\d)\.\d s: at a time 3 s ahead`,
 	"transaction": `received: paid the broker asks about: slow received: slow`,
@@ -56,12 +58,32 @@ func TestExamples(t *testing.T) {
 				program = filepath.Join(root, name, "run")
 			}
 			out := run(t, program, harness.Shared(t))
-			want, ok := outputs[name]
-			if !ok || !regexp.MustCompile("^"+want+"$").MatchString(strings.Join(strings.Fields(out), " ")) {
-				t.Errorf("it printed:\n%s\nwant: %s", out, want)
+			if !fits(name, out) {
+				t.Errorf("it printed:\n%s\nwant: %s", out, outputs[name])
 			}
 		})
 	}
+}
+
+func TestTheDocsShowWhatExamplesPrint(t *testing.T) {
+	command, shown := regexp.MustCompile(`^(?:go -C examples run \./|examples/)(\w+)`), 0
+	for _, page := range markdown.All(t) {
+		for _, block := range page.Blocks {
+			if found := command.FindStringSubmatch(block.Text); found != nil && block.Prints != "" {
+				if shown++; !fits(found[1], block.Prints) {
+					t.Errorf("%s shows:\n%swant: %s", page.Path, block.Prints, outputs[found[1]])
+				}
+			}
+		}
+	}
+	if shown == 0 {
+		t.Error("no page shows an example's output")
+	}
+}
+
+func fits(example, out string) bool {
+	want, ok := outputs[example]
+	return ok && regexp.MustCompile("^"+want+"$").MatchString(strings.Join(strings.Fields(out), " "))
 }
 
 func run(t *testing.T, program string, server *harness.Server) string {

@@ -272,7 +272,8 @@ func (s *shop) documented() {
 		works, declines := s.worked[command], s.declined[command] || slices.Contains(readsLocalFiles, command)
 		if works == declines {
 			s.t.Errorf("%s is not tested", command)
-		} else if listed("Commands that work", command) != works || listed("Commands that do not apply", command) != declines {
+		} else if listed("Commands that work", command) != works ||
+			(listed("Commands that do not apply", command) || listed("Commands for a closed server", command)) != declines {
 			s.t.Errorf("docs/mqadmin.md lacks %s, or has it in the wrong table", command)
 		}
 	}

@@ -2,6 +2,8 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.util.ArrayList;
 import java.util.List;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
@@ -15,6 +17,7 @@ import org.apache.rocketmq.client.producer.TransactionMQProducer;
 import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
+import org.apache.rocketmq.remoting.RPCHook;
 
 /**
  * An application on the stock client, which app.go drives. It takes a command a line, and prints a
@@ -23,6 +26,8 @@ import org.apache.rocketmq.common.message.MessageExt;
 public class App {
     private static final int KEYS = 33;
     private static final Integer POLL_MILLIS = Integer.getInteger("app.poll");
+    private static final String PASSWORD = System.getProperty("app.password");
+    private static final RPCHook SIGNER = PASSWORD.isEmpty() ? null : new AclClientRPCHook(new SessionCredentials("admin", PASSWORD));
 
     private static final List<DefaultMQPushConsumer> consumers = new ArrayList<>();
     private static final List<Thread> senders = new ArrayList<>();
@@ -54,7 +59,7 @@ public class App {
 
     private static void produce(String topic, String kind, long pauseMillis) throws Exception {
         if (producer == null) {
-            producer = new TransactionMQProducer("shop");
+            producer = new TransactionMQProducer("shop", SIGNER);
             producer.setTransactionListener(new TransactionListener() {
                 @Override
                 public LocalTransactionState executeLocalTransaction(Message message, Object argument) {
@@ -131,7 +136,7 @@ public class App {
     }
 
     private static void consume(String topic, String group, boolean orderly) throws Exception {
-        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(group);
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(group, SIGNER);
         consumer.subscribe(topic, "*");
         if (orderly) {
             consumer.registerMessageListener((MessageListenerOrderly) (messages, context) -> {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/compat/internal/harness"
+	"github.com/apogee/apogee/compat/internal/markdown"
 )
 
 // appClasspath compiles App.java on first use.
@@ -26,7 +27,7 @@ var appClasspath = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	javac := harness.Command("javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-cp", jars, "-d", classes, filepath.Join(sourceDir(), "App.java"))
+	javac := harness.Command("javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-proc:none", "-cp", jars, "-d", classes, filepath.Join(markdown.Root(), "compat", "internal", "recipe", "App.java"))
 	if out, err := javac.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("javac (these tests need JDK 17 or later): %w\n%s", err, out)
 	}
@@ -60,7 +61,7 @@ var (
 	Eager = append([]string{"-Dapp.poll=1000", "-Drocketmq.client.rebalance.waitInterval=1000"}, Patient...)
 )
 
-// NewApp starts a JVM that lives as long as the test.
+// NewApp starts a JVM that lives as long as the test. If the site has a password, it is the user admin.
 func (s *Site) NewApp(nameServers string, jvmFlags ...string) *App {
 	s.t.Helper()
 	classpath, err := appClasspath()
@@ -70,6 +71,7 @@ func (s *Site) NewApp(nameServers string, jvmFlags ...string) *App {
 		"-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Duser.home=" + home,
 		// A client that is given no name server looks for one on the internet.
 		"-Drocketmq.namesrv.addr=" + s.Real(nameServers),
+		"-Dapp.password=" + s.Variable("APOGEE_ADMIN_PASSWORD"),
 		"-cp", classpath, "App",
 	})...)
 	a := &App{t: s.t, done: make(chan struct{}, 1), stderr: filepath.Join(home, "stderr")}

@@ -9,60 +9,54 @@
 package recipe
 
 import (
-	"os"
-	"path/filepath"
+	"path"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/apogee/apogee/compat/internal/markdown"
 )
 
 var (
-	headingOrBlock = regexp.MustCompile("(?m)^#+ (.*)$|^```(\\w*)\n((?s:.*?))^```$")
-	docAddress     = regexp.MustCompile(`\b10\.0\.0\.(\d+)\b`)
+	docAddress = regexp.MustCompile(`\b10\.0\.0\.(\d+)\b`)
+	comment    = regexp.MustCompile(`(^|\s)#.*`)
 )
 
-// A step is one command or one file.
-type step struct {
-	text     string
-	file     string // its name, if text is a file's content
-	machines []string
+// A Step is one command or one file.
+type Step struct {
+	Text     string
+	File     string // its name, if Text is a file's content
+	Machines []string
 }
 
-func sourceDir() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Dir(file)
-}
-
-// read returns the steps of each sh block under a heading, with the files that come before it.
-func read(t *testing.T, page, heading string) (blocks [][]step) {
+// Read returns the steps of each sh block under a heading, with the files that come before it.
+// The page's path is from docs/.
+func Read(t *testing.T, page, heading string) (blocks [][]Step) {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join(sourceDir(), "..", "..", "..", "docs", page))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var under string
-	var steps []step
-	for _, match := range headingOrBlock.FindAllStringSubmatch(string(text), -1) {
-		switch language, body := match[2], match[3]; {
-		case match[1] != "":
-			under = match[1]
-		case under == heading && language == "properties":
-			first, _, _ := strings.Cut(body, "\n")
-			steps = append(steps, step{text: body, file: strings.Fields(first)[1], machines: machinesIn(first)})
-		case under == heading && language == "sh":
-			for line := range strings.Lines(body) {
-				if command, comment, _ := strings.Cut(line, "#"); strings.TrimSpace(command) != "" {
-					steps = append(steps, step{text: strings.TrimSpace(command), machines: machinesIn(comment)})
-				}
-			}
-			blocks, steps = append(blocks, steps), nil
+	var steps []Step
+	for _, block := range markdown.Read(t, path.Join("docs", page)).Blocks {
+		switch {
+		case block.Heading == heading && block.Language == "properties":
+			first, _, _ := strings.Cut(block.Text, "\n")
+			steps = append(steps, Step{Text: block.Text, File: strings.Fields(first)[1], Machines: machinesIn(first)})
+		case block.Heading == heading && block.Language == "sh":
+			blocks, steps = append(blocks, append(steps, Commands(block.Text)...)), nil
 		}
 	}
 	if len(blocks) == 0 {
 		t.Fatalf("docs/%s has no commands under the heading %q", page, heading)
 	}
 	return blocks
+}
+
+// Commands returns a step for each command of an sh block.
+func Commands(block string) (steps []Step) {
+	for line := range strings.Lines(strings.ReplaceAll(block, "\\\n", "")) {
+		if command := strings.TrimSpace(comment.ReplaceAllString(line, "")); command != "" {
+			steps = append(steps, Step{Text: command, Machines: machinesIn(comment.FindString(line))})
+		}
+	}
+	return steps
 }
 
 func machinesIn(comment string) []string {

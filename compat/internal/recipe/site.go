@@ -77,7 +77,7 @@ func (s *Site) Path(machine, name string) string {
 // returns what each command printed, servers aside. It does not wait for those to be healthy.
 func (s *Site) Follow(page, heading string, positions ...int) (printed []string) {
 	s.t.Helper()
-	blocks := read(s.t, page, heading)
+	blocks := Read(s.t, page, heading)
 	steps := slices.Concat(blocks...)
 	if positions != nil {
 		steps = nil
@@ -86,25 +86,46 @@ func (s *Site) Follow(page, heading string, positions ...int) (printed []string)
 		}
 	}
 	for _, step := range steps {
-		for _, machine := range step.machines {
-			if variable, ok := strings.CutPrefix(step.text, "export "); ok {
-				s.Variables = append(s.Variables, s.Real(strings.ReplaceAll(variable, "'", "")))
-			} else if step.file != "" {
-				s.must(os.WriteFile(s.Path(machine, step.file), []byte(s.Real(step.text)), 0o600))
-			} else if startsServer.MatchString(step.text) {
-				s.Start(machine, step.text)
-			} else {
-				printed = append(printed, s.Run(machine, step.text))
-			}
+		printed = append(printed, s.Do(step)...)
+	}
+	return printed
+}
+
+// Do is [Site.Follow] for one step.
+func (s *Site) Do(step Step) (printed []string) {
+	s.t.Helper()
+	for _, machine := range step.Machines {
+		if variable, ok := strings.CutPrefix(step.Text, "export "); ok {
+			// The shell takes off the quotes, and runs what is in $(...).
+			s.Variables = append(s.Variables, s.Real(s.Run(machine, "printf %s "+variable)))
+		} else if step.File != "" {
+			s.must(os.WriteFile(s.Path(machine, step.File), []byte(s.Real(step.Text)), 0o600))
+		} else if step.StartsServer() {
+			s.Start(machine, step.Text)
+		} else {
+			printed = append(printed, s.Run(machine, step.Text))
 		}
 	}
 	return printed
 }
 
+// StartsServer reports whether the step runs until it is stopped.
+func (step Step) StartsServer() bool { return startsServer.MatchString(step.Text) }
+
+// Variable returns the last value that a variable was given, or "".
+func (s *Site) Variable(name string) (last string) {
+	for _, variable := range s.Variables {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			last = value
+		}
+	}
+	return last
+}
+
 // Command returns the first command of an sh block, for a test that must add to it.
 func (s *Site) Command(page, heading string, position int) string {
 	s.t.Helper()
-	return read(s.t, page, heading)[position][0].text
+	return Read(s.t, page, heading)[position][0].Text
 }
 
 // Run runs a command that must succeed, and returns what it printed.
@@ -133,7 +154,7 @@ func (s *Site) command(machine, line string) *exec.Cmd {
 	s.t.Helper()
 	tools, err := harness.Tools()
 	s.must(err)
-	cmd := harness.Command("sh", "-c", "exec "+s.Real(line))
+	cmd := harness.Command("bash", "-o", "pipefail", "-c", "exec "+s.Real(line))
 	cmd.Dir = s.Path(machine, "")
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "APOGEE_") || strings.HasPrefix(v, "NAMESRV_ADDR=")
