@@ -109,8 +109,9 @@ func (f *front) remember(request *wire.Command) {
 var errAbsent = refusal.Unavailable.Errorf("this copy of the broker is not serving; try another, or see apogee cluster status")
 
 func (f *front) refuse(request *wire.Command) {
-	if request.Code == wire.QueryConsumerOffset { // Java 4.9 takes any error for "no offset"
-		f.conn.Abort(errors.New("an offset cannot be looked up now"))
+	// Java 4.9 takes any error for "no offset", and the Go client takes one for "no members".
+	if request.Code == wire.QueryConsumerOffset || request.Code == wire.GetConsumerList && request.Language == wire.Go {
+		f.conn.Abort(errors.New("this copy is not serving, and the client would mistake a refusal for an answer"))
 		return
 	}
 	f.conn.Refuse(request.Header, errAbsent).Post(0)

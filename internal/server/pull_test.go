@@ -161,3 +161,15 @@ func TestPipelinedPullsAreAnsweredAheadOfAStalledSendAndAHalfSentFrame(t *testin
 		wantPull(t, c.Await(opaque), wire.Success, 1, body)
 	}
 }
+
+// The Go client and Java 4.9 send no heartbeat on a new connection, but do when a rebalance changes their queues.
+func TestAClientThatPullsBeforeItsHeartbeatIsToldToRebalance(t *testing.T) {
+	c := start(t).dial()
+	c.Header.Language = wire.Go
+	c.createTopic("orders", 4)
+	for queue := range 4 {
+		c.pull("orders", queue, 0, asPushed).Want(wire.SubscriptionNotExist)
+	}
+	want(t, "the group", c.AwaitRequest(wire.NotifyMembersChanged).Fields["consumerGroup"], "billing")
+	want(t, "further notices", len(c.Unclaimed()), 0)
+}

@@ -114,3 +114,17 @@ func TestNoKeyMovesWhileAGroupHasYetToStart(t *testing.T) {
 		want(w.t, "the order", route.OrderConf, "broker-a:2;broker-b:2;broker-c:2")
 	})
 }
+
+// The Go client takes any answer without a list for a group that has no members, and gives up its queues on every broker.
+func TestACopyThatCannotServeGivesTheGoClientNoListOfMembers(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.nameServer()
+		empty := w.broker("broker-a", server.Slave, 1).start()
+		java, golang := empty.dial(), empty.dial()
+		java.Call(wire.GetConsumerList, fields{"consumerGroup": "billing"}, nil).Want(wire.ServiceNotAvailable)
+		golang.Header.Language = wire.Go
+		golang.Send(wire.GetConsumerList, fields{"consumerGroup": "billing"}, nil)
+		golang.AwaitClose()
+		want(w.t, "answers", len(golang.Unclaimed()), 0)
+	})
+}

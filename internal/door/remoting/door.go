@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/admin"
@@ -141,9 +142,10 @@ type session struct {
 	hurry     chan struct{} // closed when it is finishing
 	slots     chan struct{} // of maxBackground
 
-	messages []message.Message // reused by each send
-	origin   repeat.Origin
-	aside    bool
+	messages   []message.Message // reused by each send
+	origin     repeat.Origin
+	aside      bool
+	promptedAt time.Time
 
 	mu        sync.Mutex
 	held      map[*pull.Pull]struct{}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apogee/apogee/internal/broker/filter"
 	"github.com/apogee/apogee/internal/broker/member"
@@ -17,6 +18,18 @@ func (s *session) Rebalance(group string) {
 	notice.String("consumerGroup", group)
 	notice.Post(0)
 }
+
+// promptHeartbeat is for the Go client and Java 4.9, which send none on a new connection for up to 30 s.
+// Told to rebalance, they find that they are not listed, give up their queues, and send one because of that.
+func (s *session) promptHeartbeat(group string) {
+	if now := time.Now(); now.Sub(s.promptedAt) >= promptPause {
+		s.promptedAt = now
+		s.Rebalance(group)
+	}
+}
+
+// promptPause makes one notice of the pulls of all of a client's queues.
+const promptPause = time.Second
 
 func expressionOf(s wire.Subscription) filter.Expression {
 	return filter.Expression{Language: s.Language, Text: s.Expression}

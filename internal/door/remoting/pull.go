@@ -10,6 +10,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/pull"
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/message"
+	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/wire"
 )
 
@@ -46,6 +47,9 @@ func (s *session) pull(request *wire.Command) error {
 	}
 	p, err := s.Pulls.Accept(&r)
 	if err != nil {
+		if refusal.KindOf(err) == refusal.NoSubscription {
+			s.promptHeartbeat(r.Group)
+		}
 		return err
 	}
 	// What is in memory is served from here, which saves a switch of goroutines.
