@@ -33,6 +33,8 @@ type conn struct {
 	socket  net.Conn
 	heard   atomic.Int64 // counts frames
 	ended   chan struct{}
+	// probe is how to tell whether the server that holds its pulls is alive.
+	probe atomic.Pointer[call]
 
 	writing turn // guards out, and is held for a whole frame
 	out     wire.Encoder
@@ -74,6 +76,12 @@ func (c *conn) forget(opaque int32) chan *wire.Command {
 	answer := c.waiting[opaque]
 	delete(c.waiting, opaque)
 	return answer
+}
+
+func (c *conn) isAwaited() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.waiting) > 0
 }
 
 func (c *conn) end(cause error) {

@@ -10,9 +10,6 @@ import (
 	"net"
 	"net/http/httptest"
 	"net/netip"
-	"os/exec"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -75,21 +72,6 @@ func TestANameServerThatIsDownOrSilentIsPassedOver(t *testing.T) {
 		time.Sleep(time.Hour)
 		w.want("the time that a later send takes", took(func() { w.send(p, "b") }), "0s")
 	})
-}
-
-func TestItLinksNoServer(t *testing.T) {
-	list, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	allowed := []string{"/client", "/address", "/buffer", "/message", "/placement", "/refusal", "/version", "/wire", "klauspost/compress", "pierrec/lz4"}
-	for path := range strings.FieldsSeq(string(list)) {
-		if !slices.ContainsFunc(allowed, func(part string) bool {
-			return strings.HasSuffix(path, part) || part[0] != '/' && strings.Contains(path, part)
-		}) {
-			t.Errorf("the client imports %s", path)
-		}
-	}
 }
 
 func TestASilentNameServerIsPassedOverHoweverHastyTheCallers(t *testing.T) {

@@ -29,6 +29,7 @@ type feed struct {
 	abort    context.CancelFunc
 	gone     chan struct{}
 	failure  error // of its last commit
+	probe    *call // that goes with its pulls
 
 	room, arrived signal
 	committing    turn

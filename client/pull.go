@@ -74,7 +74,11 @@ func (f *feed) pullOnce(offset int64, messages, bytes int, prefer int64) (int64,
 		"sysFlag", number(wire.PullMayWait|wire.PullHasExpression), "commitOffset", "-1", "suspendTimeoutMillis", number(holdTime.Milliseconds()),
 		"subscription", s.Expression, "expressionType", s.Language, "subVersion", number(int64(s.Version)),
 	)
-	c.held, c.anyCopy, c.prefer = holdTime, true, prefer
+	if f.probe == nil || f.probe.prefer != prefer {
+		f.probe = f.queue.call(wire.GetMaxOffset)
+		f.probe.anyCopy, f.probe.prefer = true, prefer
+	}
+	c.held, c.anyCopy, c.prefer, c.probe = holdTime, true, prefer, f.probe
 	ctx, cancel := context.WithTimeout(f.stopped, pullTimeout)
 	defer cancel()
 	began := time.Now()

@@ -24,6 +24,7 @@ const (
 	// patience bounds a request, with its retries. It outlasts an election.
 	patience          = 3 * time.Second
 	heartbeatInterval = 30 * time.Second
+	probeInterval     = 1500 * time.Millisecond
 	// troublePause is the wait before what has failed in the background is tried again.
 	troublePause = time.Second
 	// atOnce bounds the requests that one task has in flight.
@@ -102,7 +103,7 @@ func newSession(c Config) (*session, error) {
 		return nil, invalid("Config needs both an AccessKey and a SecretKey, or neither")
 	}
 	if c.Logger = cmp.Or(c.Logger, slog.Default()); c.Dial == nil {
-		// Held pulls are silent, so only the kernel can notice a machine that has gone.
+		// A machine that has gone, and that no other replaces, is left to the kernel to notice.
 		c.Dial = (&net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 3}}).DialContext
 	}
 	host, _ := os.Hostname() // it is only for people
@@ -226,12 +227,30 @@ func (s *session) keep(address string, l *link) {
 	if close(l.ready); err != nil {
 		return
 	}
-	<-c.ended
+	s.watch(c)
 	s.mu.Lock()
 	drop()
 	s.mu.Unlock()
 	if l.broker {
 		s.news.raise()
+	}
+}
+
+// watch returns when a connection has ended. A broker that has frozen is as silent as one that holds
+// pulls, and its kernel still answers. So it is asked something, which ends in a failover if that is overdue.
+func (s *session) watch(c *conn) {
+	for {
+		heard := c.heard.Load()
+		select {
+		case <-c.ended:
+			return
+		case <-time.After(probeInterval):
+		}
+		if probe := c.probe.Load(); probe != nil && c.heard.Load() == heard && c.isAwaited() {
+			ctx, cancel := context.WithTimeout(s.alive, pullTimeout)
+			_, _ = s.callOn(ctx, c, probe) // any answer will do
+			cancel()
+		}
 	}
 }
 
@@ -279,6 +298,7 @@ type call struct {
 	topic, broker string
 	anyCopy       bool  // a slave will do, if there is no master
 	prefer        int64 // the id of a slave to ask, if it is there
+	probe         *call // for one that is held: a question that the same copy answers at once
 }
 
 func (s *session) addressFor(c *call) string {
@@ -301,11 +321,19 @@ func (s *session) try(ctx context.Context, c *call) (reply *wire.Command, asked 
 	if err != nil {
 		return nil, "", err
 	}
-	reply, err = to.call(ctx, &c.request, func() bool {
-		_, _ = s.refresh(ctx, c.topic) // if it fails, nothing has changed
-		return s.addressFor(c) != address
-	})
+	if c.probe != nil {
+		to.probe.Store(c.probe)
+	}
+	reply, err = s.callOn(ctx, to, c)
 	return reply, address, err
+}
+
+// callOn gives the connection up if the answer is overdue and the route names another copy.
+func (s *session) callOn(ctx context.Context, to *conn, c *call) (*wire.Command, error) {
+	return to.call(ctx, &c.request, func() bool {
+		_, _ = s.refresh(ctx, c.topic) // if it fails, nothing has changed
+		return s.addressFor(c) != to.address
+	})
 }
 
 // insist is try through a failover, for a request that is safe to repeat.

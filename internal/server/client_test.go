@@ -30,8 +30,8 @@ func TestTheGoClientFollowsAFailoverAtOnce(t *testing.T) {
 		for name, fault := range faults {
 			t.Run(layout+", "+name, func(t *testing.T) {
 				inWorld(t, func(w *world) {
-					// An idle consumer notices silence only at its next request.
-					limit := map[string]time.Duration{"kill": 4 * time.Second, "silence": 12 * time.Second}[name]
+					// Silence takes a probe, or a request that is overdue, to notice.
+					limit := map[string]time.Duration{"kill": 4 * time.Second, "silence": 7 * time.Second}[name]
 					if longest := failOver(w, build(w)[0], fault); longest > limit {
 						w.t.Errorf("a message took %s", longest)
 					}
@@ -110,4 +110,25 @@ func TestTheGoClientAvoidsAGroupThatIsDownButKeepsItsKeys(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		want(w.t, "the groups of two keys, once Java's have moved too", send("0")+" "+send("1"), "broker-a broker-a")
 	})
+}
+
+func TestAnIdleConsumerLeavesALeaderThatHasFrozen(t *testing.T) {
+	for _, idle := range []time.Duration{2 * time.Second, 5 * time.Second, 9 * time.Second, 16 * time.Second} {
+		t.Run(idle.String(), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				group, ctx := w.voters(3), context.Background()
+				group[0].dial().createTopic("orders", 1)
+				r, err := mq.NewReader(ctx, w.clientConfig(), mq.ReaderOptions{Subscriptions: []mq.Subscription{{Topic: "orders"}}})
+				w.must(err)
+				defer func() { _ = r.Close() }()
+				time.Sleep(idle)
+				group[0].isolate()
+				w.network.Cut(group[0].ip, outsideIP)
+				w.leader(group[1:]...).dial().send("orders", 0, "after").OK()
+				if waited := took(func() { _, err = r.Next(ctx) }); err != nil || waited > 4*time.Second {
+					w.t.Errorf("the message came %s after the new leader had it: %v", waited, err)
+				}
+			})
+		})
+	}
 }
