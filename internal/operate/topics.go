@@ -34,12 +34,27 @@ func list[Row any](ctx context.Context, c *Cluster, call admin.Call[admin.Search
 func addTopic(sum *admin.TopicRow, more admin.TopicRow) {
 	sum.Type, sum.Brokers, sum.Groups = cmp.Or(sum.Type, more.Type), append(sum.Brokers, more.Brokers...), max(sum.Groups, more.Groups)
 	sum.Queues, sum.Messages, sum.RateIn = sum.Queues+more.Queues, sum.Messages+more.Messages, sum.RateIn+more.RateIn
-	sum.LargestLag += more.LargestLag
+}
+
+func addListedTopic(sum *admin.ListedTopic, more admin.ListedTopic) {
+	if addTopic(&sum.TopicRow, more.TopicRow); sum.Lags == nil {
+		sum.Lags = map[string]int64{}
+	}
+	for group, lag := range more.Lags {
+		sum.Lags[group] += lag
+	}
 }
 
 // Topics returns a page of topics, by name.
-func (c *Cluster) Topics(ctx context.Context, q admin.Search) (page Topics, err error) {
-	page.Topics, page.Next, page.Reach, err = list(ctx, c, admin.ListTopics, q, func(r admin.TopicRow) string { return r.Name }, addTopic)
+func (c *Cluster) Topics(ctx context.Context, q admin.Search) (Topics, error) {
+	listed, next, reach, err := list(ctx, c, admin.ListTopics, q, func(t admin.ListedTopic) string { return t.Name }, addListedTopic)
+	page := Topics{make([]admin.TopicRow, len(listed)), next, reach}
+	for i, t := range listed {
+		for _, lag := range t.Lags {
+			t.LargestLag = max(t.LargestLag, lag)
+		}
+		page.Topics[i] = t.TopicRow
+	}
 	return page, err
 }
 

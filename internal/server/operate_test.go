@@ -258,3 +258,19 @@ func TestPagesNeitherSkipNorRepeat(t *testing.T) {
 		}
 	})
 }
+
+func TestTheLargestLagIsOneGroupsOverAllBrokers(t *testing.T) {
+	inWorld(t, func(w *world) {
+		h, a, b := twoBrokers(w)
+		h.api("PUT /topics/orders").has()
+		for m, done := range map[*machine]map[string]int64{a: {"billing": 0, "audit": 2}, b: {"billing": 3, "audit": 1}} {
+			c := m.dial()
+			c.fill("orders", 0, 3)
+			for group, offset := range done {
+				c.commit(group, "orders", 0, offset)
+			}
+		}
+		h.api("GET /topics/orders").has("largestLag=3")
+		h.api("GET /topics").has("topics.*.largestLag=3")
+	})
+}

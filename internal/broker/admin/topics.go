@@ -55,20 +55,30 @@ type TopicRow struct {
 	LargestLag int64    `json:"largestLag"`
 }
 
-func (s *Service) listTopics(q Search) ([]TopicRow, error) {
-	system, rows := s.Topics.SystemNames(), []TopicRow{}
+// A ListedTopic has what it takes to find the largest lag over several broker groups.
+type ListedTopic struct {
+	TopicRow
+	Lags map[string]int64 `json:"lags,omitempty"` // by group
+}
+
+// maxListedLags keeps a page within one reply. Beyond it, a topic has only its largest.
+const maxListedLags = 50_000
+
+func (s *Service) listTopics(q Search) ([]ListedTopic, error) {
+	system, rows := s.Topics.SystemNames(), []ListedTopic{}
 	hidden := func(name string) bool {
 		return topic.IsGroupsOwn(name) || name == message.TemplateTopic || slices.Contains(system, name)
 	}
-	lags, err := s.Lags()
-	largest := map[message.TopicID]int64{}
-	for i := 0; i < len(lags) && lags[i].Messages > 0; i++ {
-		largest[lags[i].Topic.ID] = max(largest[lags[i].Topic.ID], lags[i].Messages)
-	}
+	lagsOf := map[message.TopicID]map[string]int64{}
 	for _, t := range page(s.Topics.All(), q, func(t *topic.Topic) string { return t.Name }, hidden) {
-		row := s.topicRow(t)
-		row.LargestLag = largest[t.ID]
-		rows = append(rows, row)
+		lagsOf[t.ID] = map[string]int64{}
+		rows = append(rows, ListedTopic{s.topicRow(t), lagsOf[t.ID]})
+	}
+	lags, err := s.Lags()
+	for i, listed := 0, 0; i < len(lags) && lags[i].Messages > 0; i++ {
+		if of := lagsOf[lags[i].Topic.ID]; of != nil && (listed < maxListedLags || len(of) == 0) {
+			of[lags[i].Group], listed = lags[i].Messages, listed+1
+		}
 	}
 	return rows, err
 }
