@@ -22,6 +22,7 @@ func addServerFlags(f *pflag.FlagSet, c *server.Config) {
 	f.BoolVar(&c.Insecure, "insecure", false, "let anyone who can reach --host use the server")
 	f.StringVar(&c.AdminPassword, "admin-password", "", "let in only users, the first being admin with this password; best given as APOGEE_ADMIN_PASSWORD")
 	f.StringVar(&c.ClusterSecret, "cluster-secret", "", "let in only users, and nodes that have this secret; best given as APOGEE_CLUSTER_SECRET")
+	f.StringVar(&c.ClusterSecretAlso, "cluster-secret-also", "", "while the secret is changed, also let in nodes that have this one; best given as APOGEE_CLUSTER_SECRET_ALSO")
 	f.StringVar(&c.TLS, "tls", c.TLS, "optional: every port takes TLS and cleartext; required: only TLS")
 	f.StringVar(&c.TLSCert, "tls-cert", "", "PEM file with the certificate, read again when it changes (default: one that Apogee signs itself)")
 	f.StringVar(&c.TLSKey, "tls-key", "", "PEM file with that certificate's key")

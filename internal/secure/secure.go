@@ -34,7 +34,9 @@ type Options struct {
 	Required                        bool
 	// Secret is the cluster's. Without one, a node can prove itself only to itself.
 	Secret string
-	Log    *slog.Logger
+	// SecretAlso, if set, is another with which peers may prove themselves while the secret is changed.
+	SecretAlso string
+	Log        *slog.Logger
 }
 
 // Ports is what all of a node's ports have in common.
@@ -47,7 +49,7 @@ type Ports struct {
 // Open reads the files. It makes no key until one is needed.
 func Open(o Options) (*Ports, error) {
 	p := &Ports{required: o.Required || o.ClientCAFile != "", files: &files{Options: o}}
-	p.node = sync.OnceValues(func() (*tls.Config, error) { return nodeConfig(o.Secret) })
+	p.node = sync.OnceValues(func() (*tls.Config, error) { return nodeConfig(o.Secret, o.SecretAlso) })
 	return p, p.files.load()
 }
 

@@ -56,6 +56,7 @@ type Config struct {
 
 	// With either of these, only users are let in.
 	AdminPassword, ClusterSecret string
+	ClusterSecretAlso            string // that other nodes may have, while the secret is changed
 	TLS                          string // optional or required
 	// PEM files. Without a certificate it signs its own.
 	TLSCert, TLSKey, TLSClientCA string

@@ -31,9 +31,10 @@ func (c *Config) resolveSecurity(r *resolved) (err error) {
 		return fmt.Errorf("--tls is %q; use optional or required", c.TLS)
 	}
 	r.ports, err = secure.Open(secure.Options{
-		CertFile: c.TLSCert, KeyFile: c.TLSKey, ClientCAFile: c.TLSClientCA, Required: mode == "required", Secret: c.ClusterSecret, Log: c.Log,
+		CertFile: c.TLSCert, KeyFile: c.TLSKey, ClientCAFile: c.TLSClientCA, Required: mode == "required",
+		Secret: c.ClusterSecret, SecretAlso: c.ClusterSecretAlso, Log: c.Log,
 	})
-	hasOthers := c.Role != Serve || len(c.Peers) > 0
+	hasOthers, secrets := c.Role != Serve || len(c.Peers) > 0, []string{c.ClusterSecret, c.ClusterSecretAlso}
 	switch {
 	case err != nil:
 		return err
@@ -41,9 +42,11 @@ func (c *Config) resolveSecurity(r *resolved) (err error) {
 		return errors.New("--insecure lets anyone in, and a password or a cluster's secret lets in only users; remove one or the other")
 	case hasOthers && c.ClusterSecret == "" && (c.Closed() || r.ports.Required()):
 		return errors.New("nodes need a secret to know each other by; give them all the same APOGEE_CLUSTER_SECRET, such as one from: openssl rand -base64 24")
-	case c.ClusterSecret != "" && len(c.ClusterSecret) < secure.MinSecretBytes:
+	case c.ClusterSecretAlso != "" && c.ClusterSecret == "":
+		return errors.New("APOGEE_CLUSTER_SECRET_ALSO is only for changing the secret; set APOGEE_CLUSTER_SECRET too")
+	case slices.ContainsFunc(secrets, func(s string) bool { return s != "" && len(s) < secure.MinSecretBytes }):
 		return fmt.Errorf("the cluster's secret must have at least %d bytes; make one with: openssl rand -base64 24", secure.MinSecretBytes)
-	case c.AdminPassword != "" && c.AdminPassword == c.ClusterSecret:
+	case c.AdminPassword != "" && slices.Contains(secrets, c.AdminPassword):
 		return errors.New("the administrator's password is the cluster's secret, which must never leave the nodes; choose another")
 	case c.AdminPassword != "" && auth.CheckPassword(c.AdminPassword) != nil:
 		return fmt.Errorf("APOGEE_ADMIN_PASSWORD: %w", auth.CheckPassword(c.AdminPassword))

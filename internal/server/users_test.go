@@ -97,6 +97,30 @@ func TestANodeWithoutTheSecretCannotJoin(t *testing.T) {
 	})
 }
 
+func TestTheSecretIsChangedOneNodeAtATime(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const next = "the secret that follows it"
+		w.closed = true
+		group := w.voters(3)
+		for _, secrets := range [][2]string{{clusterSecret, next}, {next, clusterSecret}, {next, ""}} {
+			for _, m := range w.machines {
+				m.kill()
+				m.config.ClusterSecret, m.config.ClusterSecretAlso = secrets[0], secrets[1]
+				m.start()
+				w.ready(w.machines...)
+				for _, through := range group {
+					through.dial().as(auth.Admin).send("orders", 0, "x").OK()
+				}
+			}
+		}
+		group[2].kill()
+		group[2].config.ClusterSecret = clusterSecret
+		group[2].start()
+		time.Sleep(10 * time.Second)
+		want(w.t, "a node with the old secret is ready", group[2].Ready(), false)
+	})
+}
+
 func TestMqadminManagesUsers(t *testing.T) {
 	inShop(t, func(s shop) {
 		c := s.dial().as(auth.Admin)
@@ -238,6 +262,8 @@ func TestAServerSaysHowToCloseIt(t *testing.T) {
 		"APOGEE_ADMIN_PASSWORD, and": func(c *server.Config) { c.Host = "0.0.0.0" },
 		"remove one or the other":    func(c *server.Config) { c.AdminPassword, c.Insecure = password, true },
 		"7 to 256 bytes":             func(c *server.Config) { c.AdminPassword = "short" },
+		"must have at least":         func(c *server.Config) { c.ClusterSecret, c.ClusterSecretAlso = clusterSecret, "short" },
+		"only for changing":          func(c *server.Config) { c.ClusterSecretAlso = clusterSecret },
 		"at least 16 bytes":          func(c *server.Config) { c.ClusterSecret = "short" },
 		"same APOGEE_CLUSTER_SECRET": func(c *server.Config) { c.AdminPassword, c.Role = password, server.NameServer },
 	} {
