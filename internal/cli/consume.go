@@ -13,8 +13,11 @@ import (
 	"unicode"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/remote"
+	"github.com/apogee/apogee/internal/wire"
 )
 
 // A consumption is one run of apogee consume.
@@ -70,6 +73,9 @@ what it has printed.`,
 		} else if c.count < 0 || c.idle < 0 {
 			return errors.New("--count and --idle must not be negative")
 		}
+		if isMissing(ctx, f, args[0]) {
+			fmt.Fprintf(command.ErrOrStderr(), "There is no topic %s yet.\n", printable(args[0]))
+		}
 		options := client.ReaderOptions{Group: *group, Start: start, Subscriptions: []client.Subscription{{Topic: args[0], Tags: *tags, SQL: *sql}}}
 		if c.reader, err = client.NewReader(ctx, config(), options); err != nil {
 			return err
@@ -92,6 +98,27 @@ what it has printed.`,
 		return c.settle(context.WithoutCancel(ctx))
 	})
 	return command
+}
+
+// isMissing asks as a tool does, since the client is lent a route for any name. Other failures are
+// left for the client to report.
+func isMissing(ctx context.Context, f *pflag.FlagSet, topic string) bool {
+	nameServers, _ := nameServersOf(f)
+	pool, err := poolOf(f)
+	if err != nil {
+		return false
+	}
+	defer pool.Close()
+	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+	defer cancel()
+	missing := false
+	for _, answer := range remote.AskAll[wire.Route](ctx, pool, nameServers, remote.Request{Code: wire.GetRoute, Fields: []string{"topic", topic}}) {
+		if answer.Err == nil {
+			return false
+		}
+		missing = missing || remote.Refused(answer.Err, wire.TopicNotExist)
+	}
+	return missing
 }
 
 func parsePosition(text string) (client.Position, error) {

@@ -117,6 +117,32 @@ func TestAGroupCommitsWhatItHasPrintedAndLookingCommitsNothing(t *testing.T) {
 	s.want("consume orders -g billing --drain", "c\n")
 }
 
+func TestMessagesOnTheCommandLineKeepTheirOrder(t *testing.T) {
+	s := newShell(t)
+	s.run("produce spread -m a -m b -m c -m d -m e -m f -m g -m h")
+	s.want("consume spread --drain", "a\nb\nc\nd\ne\nf\ng\nh\n")
+	receipts := json.NewDecoder(strings.NewReader(s.run("produce spread -m i -m j -m k --json")))
+	var first, next struct{ Line, Queue, Offset int }
+	for line := 1; line <= 3; line++ {
+		err := receipts.Decode(&next)
+		if line == 1 {
+			first = next
+		}
+		if err != nil || next.Line != line || next.Queue != first.Queue || next.Offset != first.Offset+line-1 {
+			t.Errorf("receipt %d is %+v, after %+v: %v", line, next, first, err)
+		}
+	}
+}
+
+func TestConsumeSaysThatATopicIsMissing(t *testing.T) {
+	s := newShell(t)
+	for topic, note := range map[string]string{"orders": "", "odrers": "There is no topic odrers yet.\n"} {
+		if status, stdout, stderr := s.try(t.Context(), "consume --drain", topic); status != 0 || stdout != "" || stderr != note {
+			t.Errorf("%s: status %d, %q and %q, want only %q", topic, status, stdout, stderr, note)
+		}
+	}
+}
+
 func TestEveryKindOfMessage(t *testing.T) {
 	s := newShell(t)
 	var receipt struct{ RecallHandle string }

@@ -5,12 +5,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
@@ -28,42 +26,6 @@ const maxLineBytes = 7 * client.MaxBodyBytes
 
 // maxWholeBytes is the most that can be sent, even compressed.
 const maxWholeBytes = message.MaxInflatedBytes
-
-// clientFlags adds the flags that say how to reach a cluster.
-func clientFlags(command *cobra.Command) func() client.Config {
-	connectionFlags(command.Flags())
-	var secure *tls.Config
-	command.PreRunE = func(command *cobra.Command, _ []string) (err error) {
-		secure, err = tlsOf(command.Flags())
-		return err
-	}
-	return func() client.Config {
-		return client.Config{
-			NameServers: nameServerList(command.Flags()), AccessKey: credentials().AccessKey, SecretKey: credentials().SecretKey,
-			TLS: secure, Logger: slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)),
-		}
-	}
-}
-
-// inShellTerms has the client's errors name what a command's user can change.
-func inShellTerms(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
-	terms := strings.NewReplacer(
-		"check Config.NameServers", "check that a server is running, and --namesrv-addr",
-		"Config.NameServers", "--namesrv-addr",
-		"Config needs both an AccessKey and a SecretKey", "set both APOGEE_ACCESS_KEY and APOGEE_SECRET_KEY",
-		"Delay, DeliverAt and DelayLevel", "--delay, --deliver-at and --delay-level",
-		"Tags and SQL", "--tags and --sql",
-	)
-	return func(command *cobra.Command, args []string) error {
-		err := run(command, args)
-		if err == nil {
-			return nil
-		} else if errors.Is(err, context.Canceled) {
-			return errors.New("stopped by a signal before it had finished")
-		}
-		return errors.New(terms.Replace(err.Error()))
-	}
-}
 
 // A production is one run of apogee produce.
 type production struct {
@@ -88,6 +50,7 @@ func produceCommand() *cobra.Command {
 		Use: "produce TOPIC [FILE...]", Short: "Send messages from the command line, files or a pipe",
 		Long: `Send each line of the files, or of standard input, as a message. Blank lines are skipped.
 Lines are spread over the topic's queues, so only --order-key keeps them in order.
+Several --message go as one batch, in the order typed, unless they are of a kind that is sent singly.
 It stops at the first failure, and says which line that was. Later ones may have been sent by then.
 
 With --json-lines, each line is an object with "body" or "bodyBase64", and any of "tag", "keys",
@@ -185,6 +148,9 @@ func (p *production) start(config client.Config) (err error) {
 }
 
 func (p *production) sendAll(ctx context.Context, files []string, stdin io.Reader) error {
+	if len(p.bodies) > 1 && p.outcome == "" && !p.request && !p.oneWay {
+		return p.sendTogether(ctx)
+	}
 	for i, body := range p.bodies {
 		if err := p.sendText(ctx, place{"--message", i + 1}, []byte(body)); err != nil {
 			return err
@@ -204,6 +170,23 @@ func (p *production) sendAll(ctx context.Context, files []string, stdin io.Reade
 		}
 	}
 	return nil
+}
+
+// sendTogether makes a batch of the command line's messages, so that they are read in the order typed.
+func (p *production) sendTogether(ctx context.Context) (err error) {
+	batch := make([]client.Message, len(p.bodies))
+	for i, body := range p.bodies {
+		if batch[i], err = p.messageOf([]byte(body)); err != nil {
+			return place{"--message", i + 1}.blame(err)
+		}
+	}
+	receipts, err := p.producer.SendBatch(ctx, batch)
+	for i, receipt := range receipts {
+		if receipt.ID != "" {
+			p.noteSent(i+1, receipt)
+		}
+	}
+	return place{source: "--message"}.blame(err)
 }
 
 // A place is where a message came from.
@@ -261,23 +244,25 @@ func (p *production) sendFile(ctx context.Context, name string, source io.Reader
 	return at.blame(lines.Err())
 }
 
-func (p *production) sendText(ctx context.Context, at place, text []byte) (err error) {
+func (p *production) messageOf(text []byte) (client.Message, error) {
+	if p.jsonLines {
+		return parseMessage(text, p.usual)
+	}
 	m := p.usual
-	if m.Body = text; p.jsonLines {
-		if m, err = parseMessage(text, p.usual); err != nil {
-			return at.blame(err)
-		}
+	m.Body = text
+	return m, nil
+}
+
+func (p *production) sendText(ctx context.Context, at place, text []byte) error {
+	m, err := p.messageOf(text)
+	if err != nil {
+		return at.blame(err)
 	}
 	done := func(receipt client.Receipt, err error) {
 		if err != nil {
 			p.fail(at.blame(err))
-		} else if p.sent.Add(1); p.receipts && !p.request {
-			p.mu.Lock()
-			defer p.mu.Unlock()
-			p.failOn(json.NewEncoder(p.out).Encode(struct {
-				Line int `json:"line,omitempty"`
-				client.Receipt
-			}{at.line, receipt}))
+		} else {
+			p.noteSent(at.line, receipt)
 		}
 	}
 	switch {
@@ -299,7 +284,16 @@ func (p *production) sendText(ctx context.Context, at place, text []byte) (err e
 	return at.blame(err)
 }
 
-func (p *production) failOn(err error) {
+func (p *production) noteSent(line int, receipt client.Receipt) {
+	if p.sent.Add(1); !p.receipts {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err := json.NewEncoder(p.out).Encode(struct {
+		Line int `json:"line,omitempty"`
+		client.Receipt
+	}{line, receipt})
 	if err != nil {
 		p.fail(err)
 	}
