@@ -3,7 +3,10 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/apogee/apogee/bench/rig"
@@ -11,64 +14,104 @@ import (
 
 const absent = rig.Absent
 
-// report returns the figures as Markdown. Any side may be missing.
-func report(c *config, all map[side]*figures, hardware string) string {
-	var b strings.Builder
-	b.WriteString(rig.TableHead("Load", "Apogee, fsync on", "RocketMQ", "Ratio", "Goal", "Met", "Generator's core, Apogee / RocketMQ"))
-	for _, r := range c.rows {
+// A line is a goal with its figures, of which any may be missing.
+type line struct {
+	goal
+	row string
+	all *figures
+}
+
+func (f *figures) lines(rows []row) (lines []line) {
+	for _, r := range rows {
 		for _, g := range r.goals {
-			b.WriteString(rig.TableRow(line(r, g, all[r.ourSide()], all[g.peer])...))
+			lines = append(lines, line{g, r.name, f})
 		}
 	}
+	return lines
+}
+
+func (l line) get(s side, m metric) float64 { return l.all.get(key{s, l.row, l.part, m}) }
+
+// cpuRatio is 0 if it is not known.
+func (l line) cpuRatio() float64 {
+	ratio, _, _ := cost("").judge(l.get(l.peer.rival(), serverCPU), l.get(l.peer, serverCPU))
+	return ratio
+}
+
+// ranked returns the lines that compare costs with RocketMQ's, worst first and unknown last.
+func ranked(lines []line) []line {
+	lines = slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return !l.isCost() || l.peer.product != rocketMQProduct })
+	slices.SortStableFunc(lines, func(a, b line) int {
+		return cmp.Compare(cmp.Or(a.cpuRatio(), math.Inf(1)), cmp.Or(b.cpuRatio(), math.Inf(1)))
+	})
+	return lines
+}
+
+// report returns the figures as Markdown.
+func report(c *config, all *figures, hardware string) string {
+	var b strings.Builder
+	table := func(lines []line, titles ...string) {
+		if len(lines) > 0 {
+			b.WriteString(rig.TableHead(append([]string{"Row", "Load", "Apogee, fsync on"}, titles...)...))
+		}
+		for _, l := range lines {
+			b.WriteString(rig.TableRow(l.cells()...))
+		}
+	}
+	lines := all.lines(c.rows)
+	costTitles := []string{"Ratio in CPU", "Goal", "Met", "Client's core, Apogee / peer", "Bare limits"}
+	table(ranked(lines), append([]string{"RocketMQ"}, costTitles...)...)
+	table(slices.DeleteFunc(slices.Clone(lines), line.isCost), "RocketMQ", "Ratio", "Goal", "Met")
+	table(slices.DeleteFunc(lines, func(l line) bool { return !l.isCost() || l.peer.product == rocketMQProduct }), append([]string{"For context"}, costTitles...)...)
 	fmt.Fprintf(&b, "\nIn brackets is the server's CPU time for each message. A ratio above 1 favours Apogee. "+
-		"Windows: %d of %v, of which the median is shown. The server has one core and the generator another.\n\nMachine: %s.\n",
+		"Bodies are 1 KiB and the peer's fsync is off, unless stated. "+
+		"Windows: %d of %v, of which the median is shown. The server has one core and the client another.\n\nMachine: %s.\n",
 		c.Windows, c.Window, hardware)
 	b.WriteString(c.ScaleWarning())
-	for _, s := range sides {
-		if all[s] != nil && len(all[s].notes) > 0 {
-			fmt.Fprintf(&b, "\n- %s\n", strings.Join(all[s].notes, "\n- "))
-		}
+	if len(all.notes) > 0 {
+		fmt.Fprintf(&b, "\n- %s\n", strings.Join(all.notes, "\n- "))
 	}
 	return b.String()
 }
 
-func line(r row, g goal, ours, theirs *figures) []string {
-	peer, ratioText, generator := cell(r, g.metric, theirs), absent, absent
-	if r.load != "" {
-		generator = share(ours.get(r.name, generatorCPU)) + " / " + share(theirs.get(r.name, generatorCPU))
-		if peer != absent {
-			peer += strings.TrimPrefix(string(g.peer), "RocketMQ")
-		}
-	}
-	ratio, met, known := g.judge(ours.get(r.name, g.metric), theirs.get(r.name, g.metric))
-	if ratio > 0 {
-		ratioText = fmt.Sprintf("%.2fx", ratio)
-	}
+func (l line) cells() []string {
+	ours := l.peer.rival()
+	ratio, met, known := l.judge(l.get(ours, l.metric), l.get(l.peer, l.metric))
 	target := absent
-	if g.ratio > 0 {
-		target = fmt.Sprintf("%gx in %s", g.ratio, g.metric)
-	} else if g.limit > 0 {
-		target = "at most " + amount(g.metric, g.limit)
+	if l.ratio > 0 {
+		target = fmt.Sprintf("%gx in %s", l.ratio, l.metric)
+	} else if l.limit > 0 {
+		target = "at most " + amount(l.metric, l.limit)
 	}
-	return []string{g.title, cell(r, g.metric, ours), peer, ratioText, target, rig.Verdict(met, known), generator}
+	cells := []string{"`" + l.row + "`", l.title, l.figure(ours), l.figure(l.peer)}
+	if !l.isCost() {
+		return append(cells, times(ratio), target, rig.Verdict(met, known))
+	}
+	if l.metric == rate && known {
+		target += " (" + times(ratio) + ")"
+	}
+	if l.peer.product != rocketMQProduct {
+		cells[3] = l.peer.product + ": " + cells[3]
+	}
+	return append(cells, times(l.cpuRatio()), target, rig.Verdict(met && l.cpuRatio() >= leastRatio, known),
+		share(l.get(ours, clientCPU))+" / "+share(l.get(l.peer, clientCPU)), cmp.Or(l.all.limits[l.row], absent))
 }
 
-func cell(r row, m metric, f *figures) string {
-	value := f.get(r.name, m)
-	if value == 0 {
+func (l line) figure(s side) string {
+	switch value := l.get(s, l.metric); {
+	case value == 0:
 		return absent
-	}
-	traffic := fmt.Sprintf("%s/s (%.2f µs)", rig.Thousands(f.get(r.name, rate)), f.get(r.name, serverCPU))
-	switch {
-	case m == rate || m == serverCPU:
-		return traffic
-	case m == p99 && r.sized:
-		return fmt.Sprintf("p99 %.2f ms of %s", value, rig.Thousands(f.get(r.name, messages)))
-	case m == p99:
-		return fmt.Sprintf("p99 %.2f ms at %s", value, traffic)
+	case l.metric == rate || l.metric == serverCPU:
+		return traffic(l.get(s, rate), l.get(s, serverCPU))
+	case l.metric == p99:
+		return fmt.Sprintf("p99 %.2f ms of %s", value, rig.Thousands(l.get(s, messages)))
 	default:
-		return amount(m, value)
+		return amount(l.metric, value)
 	}
+}
+
+func traffic(perSecond, micros float64) string {
+	return fmt.Sprintf("%s/s (%.2f µs)", rig.Thousands(perSecond), micros)
 }
 
 func amount(m metric, value float64) string {
@@ -82,6 +125,13 @@ func amount(m metric, value float64) string {
 	default:
 		return rig.Thousands(value) + " ms"
 	}
+}
+
+func times(ratio float64) string {
+	if ratio == 0 {
+		return absent
+	}
+	return fmt.Sprintf("%.2fx", ratio)
 }
 
 func share(cores float64) string {

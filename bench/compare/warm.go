@@ -4,78 +4,49 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
+	"github.com/apogee/apogee/bench/rig"
 	"github.com/apogee/apogee/internal/bench"
 )
 
+// A JVM is warm once its compilers have taken under quietCompilers of its CPU in quietRounds in a row.
 const (
-	warmUpRound = time.Second
-	// A JVM on one core compiles in bursts, with lulls that would pass for a level rate.
-	coldWarmUp = 45 * time.Second
-	// rowWarmUp bounds the warming of a warm JVM for another load.
-	rowWarmUp     = 8 * time.Second
-	warmUpBacklog = 30_000
+	quietCompilers = 0.05
+	quietRounds    = 3
 )
 
-// warm brings the server to the state of one that has been running the row's load.
-func (t *trial) warm(ctx context.Context, r row) error {
-	cold := t.cold
-	t.cold = false
-	o := t.warmUpOptions(r)
-	if !t.side.ours() {
-		return t.warmJVM(ctx, r, o, cold)
-	}
-	if cold {
-		if _, err := t.apply(ctx, r, t.WarmUp(), "filling"); err != nil {
+// warm brings the server, and any client, to the state of one that has been running the row's load.
+func (t *trial) warm(ctx context.Context, round func() error) error {
+	t.warming = true
+	defer func() { t.warming, t.cold = false, false }()
+	least, most := time.Duration(0), t.warmUp/4
+	if t.cold && t.side.ours() {
+		if _, err := bench.Run(ctx, t.aim(t.WarmUp())); err != nil {
 			return err
 		}
+	} else if t.cold { // a JVM on one core compiles in bursts, with lulls that would pass for the end
+		least, most = t.warmUp*2/3, t.warmUp
 	}
-	_, err := t.apply(ctx, r, o, "warm-up")
-	return err
-}
-
-// warmUpOptions describe a short round that runs the same code as the row, on less disk.
-func (t *trial) warmUpOptions(r row) bench.Options {
-	round := min(warmUpRound, t.Window)
-	o := t.options(r, round)
-	o.BodyBytes = min(o.BodyBytes, 128)
-	if r.sized {
-		o.Duration, o.Count = round, min(o.Count, warmUpBacklog)
+	if t.row.slow {
+		least, most = 3*least, 3*most
 	}
-	if o.Load == bench.TimerBurst {
-		o.Load = bench.Timer // which need not reach its count
-	}
-	return o
-}
-
-// warmJVM repeats a round until it has stopped getting cheaper.
-func (t *trial) warmJVM(ctx context.Context, r row, o bench.Options, cold bool) error {
-	least, most := time.Duration(0), min(rowWarmUp, t.warmUp)
-	if cold {
-		least, most = coldWarmUp, t.warmUp
-	}
-	var costs []float64
-	for began := time.Now(); ; {
-		result, err := t.apply(ctx, r, o, "warm-up")
-		if err != nil || !cold && (r.load == bench.TimerBurst || r.load == bench.TimerLone) { // their figures are not costs
+	for began, quiet := time.Now(), 0; ; {
+		server, client := watchCompilers(t.running.Processes), watchCompilers(t.clients)
+		if err := round(); err != nil || t.running.Processes.Compiling()+t.clients.Compiling() == 0 { // with no JVM, one round will do
 			return err
 		}
-		costs = append(costs, result.Server.MicrosPerMessage)
-		if spent := time.Since(began); spent >= least && level(costs) {
-			return nil
-		} else if len(costs) > levelRounds && spent >= most || spent >= t.warmUp || !t.hasRoom(t.options(r, t.Window)) {
-			t.note(r, "warming stopped after %v, before the cost of a message was seen to be level", spent.Round(time.Second))
+		if quiet++; max(server(), client()) > quietCompilers {
+			quiet = 0
+		}
+		if spent := time.Since(began); spent >= most || spent >= least && quiet >= quietRounds {
 			return nil
 		}
 	}
 }
 
-const levelRounds = 3
-
-// level reports whether none of the last levelRounds costs beat the best before them by 3%.
-func level(costs []float64) bool {
-	recent := len(costs) - levelRounds
-	return recent > 0 && slices.Min(costs[recent:]) > 0.97*slices.Min(costs[:recent])
+// watchCompilers returns what reads the compilers' share of the CPU that the processes use from now on.
+func watchCompilers(p rig.Processes) (share func() float64) {
+	compiled, used := p.Compiling(), p.CPU()
+	return func() float64 { return float64(p.Compiling()-compiled) / float64(max(1, p.CPU()-used)) }
 }

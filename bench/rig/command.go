@@ -12,6 +12,8 @@ import (
 	"math"
 	"os"
 	"os/signal"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -34,9 +36,10 @@ func Main(name string, run func(ctx context.Context, args []string) error) {
 	}
 }
 
-// Config holds the common flags. Set the exported fields to their defaults, Rows to every row.
+// Config holds the common flags. Set the exported fields to their defaults.
 type Config struct {
 	Rows    []string
+	Extra   []string // rows that run only when named
 	Window  time.Duration
 	Windows int
 
@@ -49,7 +52,7 @@ type Config struct {
 func (c *Config) Flags(name, disk string) *pflag.FlagSet {
 	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
 	flags.SortFlags = false
-	flags.StringSliceVar(&c.Rows, "rows", c.Rows, "the rows to measure")
+	flags.StringSliceVar(&c.Rows, "rows", c.Rows, strings.TrimSuffix("the rows to measure, by name or with *; off by default: "+strings.Join(c.Extra, ","), "; off by default: "))
 	flags.DurationVar(&c.Window, "window", c.Window, "the length of a timed window")
 	flags.IntVar(&c.Windows, "windows", c.Windows, "how many samples a repeated figure is the median of")
 	flags.Float64Var(&c.scale, "scale", 1, "shrink the fixed counts, such as backlogs, by this factor, to try the rows out")
@@ -61,13 +64,19 @@ func (c *Config) Flags(name, disk string) *pflag.FlagSet {
 
 // Parse reads the arguments and checks the common flags.
 func (c *Config) Parse(flags *pflag.FlagSet, args []string) error {
-	known := slices.Clone(c.Rows)
+	known := slices.Concat(c.Rows, c.Extra)
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	for _, name := range c.Rows {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("there is no row named %q; choose from %s", name, strings.Join(known, ","))
+	patterns := c.Rows
+	c.Rows = nil
+	for _, pattern := range patterns {
+		matches := slices.DeleteFunc(slices.Clone(known), func(name string) bool {
+			matched, _ := path.Match(pattern, name) // a malformed pattern matches nothing
+			return !matched
+		})
+		if c.Rows = append(c.Rows, matches...); len(matches) == 0 {
+			return fmt.Errorf("there is no row named %q; choose from %s", pattern, strings.Join(known, ","))
 		}
 	}
 	switch {
@@ -92,7 +101,11 @@ func (c *Config) InScratch(use func(dir string) error) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another --dir", err)
 	}
-	return errors.Join(use(dir), os.RemoveAll(dir))
+	whole, err := filepath.Abs(dir) // for programs that change directory
+	if err == nil {
+		err = use(whole)
+	}
+	return errors.Join(err, os.RemoveAll(dir))
 }
 
 // Scaled applies --scale to a count, and rounds it up to whole batches.

@@ -3,7 +3,6 @@
 package rig
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -33,6 +32,22 @@ func (all Processes) CPU() (total time.Duration) {
 		var used unix.Timespec
 		if unix.ClockGettime(int32(^pid<<3|schedulerClock), &used) == nil { // the id that clock_getcpuclockid gives
 			total += time.Duration(used.Nano())
+		}
+	}
+	return total
+}
+
+// Compiling returns the part of their CPU time that went to a JVM's compilers.
+func (all Processes) Compiling() (total time.Duration) {
+	for _, pid := range all {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
+		for _, thread := range threads {
+			if name, _ := os.ReadFile(thread + "/comm"); strings.Contains(string(name), " CompilerThre") { // C1 or C2, cut at 15 bytes
+				var nanos time.Duration
+				times, _ := os.ReadFile(thread + "/schedstat")
+				_, _ = fmt.Sscan(string(times), &nanos) // a thread that has ended reads as zero
+				total += nanos
+			}
 		}
 	}
 	return total
@@ -82,22 +97,6 @@ func (all Processes) DiskBytes() (read, written float64, err error) {
 		}
 	}
 	return read, written, nil
-}
-
-// Evict drops the files under dir from the page cache, except for pages that are dirty or mapped.
-func Evict(dir string) error {
-	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			var file *os.File
-			if file, err = os.Open(path); err == nil {
-				err = errors.Join(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED), file.Close())
-			}
-		}
-		if errors.Is(err, fs.ErrNotExist) { // the server is running
-			return nil
-		}
-		return err
-	})
 }
 
 // DiskUse counts blocks, because RocketMQ's files are sparse. It skips files that vanish.

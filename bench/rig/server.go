@@ -35,12 +35,22 @@ const startLimit = 3 * time.Minute
 // serverCore is where servers run. The scripts keep the generator on another.
 const serverCore = "0"
 
-// A Server is a running name server and broker group, with a data directory of their own.
+const jvmFlags = "-XX:+UseSerialGC -XX:+UseTransparentHugePages"
+
+// Pinned returns a command that runs where servers do.
+func Pinned(command ...string) *exec.Cmd {
+	return exec.Command("taskset", append([]string{"-c", serverCore}, command...)...)
+}
+
+// A Server is a running name server and broker group, with a data directory of their own. For NATS
+// and Kafka, NameServer is the address that clients start from.
 type Server struct {
 	Dir, NameServer, GRPC, HTTP string
 	StartUp                     time.Duration // until the first accepted send
 	Processes                   Processes
 	Access                      bench.Access
+	Tool                        []string // the command of NATS's or Kafka's own tool
+	brokersHTTP                 []string
 	kills                       []func() error
 	run                         func(context.Context) error
 }
@@ -114,6 +124,7 @@ func (s *Server) kill() (err error) {
 func (s *Server) startApogee(ctx context.Context, c *Config, shape Shape) error {
 	port := func(nth, n int) string { return strconv.Itoa(c.port + nth*copyPorts + n) }
 	broker := func(command string, nth int, more ...string) []string {
+		s.brokersHTTP = append(s.brokersHTTP[:nth], "127.0.0.1:"+port(nth, httpPort))
 		return append([]string{
 			command, "--data-dir", filepath.Join(s.Dir, strconv.Itoa(nth)),
 			"--broker-port", port(nth, brokerPort), "--grpc-port", port(nth, grpcPort), "--http-port", port(nth, httpPort),
@@ -134,21 +145,29 @@ func (s *Server) startApogee(ctx context.Context, c *Config, shape Shape) error 
 	defer abort(nil)
 	began := time.Now()
 	for _, args := range commands {
-		cmd := exec.Command("taskset", append([]string{"-c", serverCore, c.apogee}, args...)...)
+		cmd := Pinned(append([]string{c.apogee}, args...)...)
 		cmd.Env = append(os.Environ(), "APOGEE_ADMIN_PASSWORD="+s.Access.Admin.SecretKey)
-		ended, err := launch(cmd, true, abort)
-		if err != nil {
+		if err := s.spawn(cmd, abort); err != nil {
 			return err
 		}
-		s.Processes, s.kills = append(s.Processes, cmd.Process.Pid), append(s.kills, func() error {
-			_ = cmd.Process.Kill() // it may have ended already
-			if failure := <-ended; cmd.ProcessState.Exited() {
-				return failure
-			}
-			return nil
-		})
 	}
 	return s.awaitSend(ctx, began)
+}
+
+// spawn starts one of the server's processes.
+func (s *Server) spawn(cmd *exec.Cmd, abort func(error)) error {
+	ended, err := launch(cmd, true, abort)
+	if err != nil {
+		return err
+	}
+	s.Processes, s.kills = append(s.Processes, cmd.Process.Pid), append(s.kills, func() error {
+		_ = cmd.Process.Kill() // it may have ended already
+		if failure := <-ended; cmd.ProcessState.Exited() {
+			return failure
+		}
+		return nil
+	})
+	return nil
 }
 
 func (s *Server) awaitSend(ctx context.Context, began time.Time) error {
@@ -171,8 +190,12 @@ func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, sh
 			"brokerRole=" + role, fmt.Sprint("brokerId=", nth), "useEpollNativeSelector=true",
 			"serverSelectorThreads=1", "serverNettyWorkerGroupEnable=false", "waitTimeMillsInSendQueue=5000",
 			"waitTimeMillsInTransactionQueue=30000", // a commit that is shed as stale would count as lost
+			"transactionCheckInterval=3600000",      // or it would sweep one row's half messages during another
+			"enablePropertyFilter=true",
+			"maxTransferCountOnMessageInMemory=1024", "maxTransferBytesOnMessageInMemory=1048576", // as much as the clients ask for
+			"cleanResourceInterval=2000", "deleteWhen=" + everyHour, // for Trim
 		}
-		flags := "-XX:+UseSerialGC -XX:+UseTransparentHugePages"
+		flags := jvmFlags
 		if shape.TLS { // it also takes cleartext, in which its broker registers
 			flags += " -Dtls.test.mode.enable=false -Dtls.server.certPath=" + s.certificateFile() + " -Dtls.server.keyPath=" + s.keyFile()
 		}
@@ -197,6 +220,35 @@ func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, sh
 		cmd.Env = variables
 		if err := s.runScript(ctx, cmd, dir, began, nth == len(roles)-1); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+const everyHour = "00;01;02;03;04;05;06;07;08;09;10;11;12;13;14;15;16;17;18;19;20;21;22;23"
+
+// Trim has RocketMQ delete all but the end of its log, so that one warm JVM can take any amount of load.
+func (s *Server) Trim(ctx context.Context) error {
+	o := bench.Defaults()
+	o.NameServer, o.Access = s.NameServer, s.Access
+	if err := bench.Reconfigure(ctx, o, "fileReservedTime=0"); err != nil {
+		return err
+	}
+	err := await(ctx, "RocketMQ to delete its old log", func() bool {
+		files, _ := os.ReadDir(filepath.Join(s.Dir, "0", "store", "commitlog"))
+		return len(files) <= 2 // the one in use and the next
+	})
+	return errors.Join(err, bench.Reconfigure(ctx, o, "fileReservedTime=72"))
+}
+
+func await(ctx context.Context, what string, done func() bool) error {
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	for !done() {
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("gave up waiting for %s: %w", what, context.Cause(ctx))
 		}
 	}
 	return nil

@@ -10,13 +10,16 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicIntegerArray;
+import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.MessageQueueSelector;
 import org.apache.rocketmq.client.producer.SendCallback;
 import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
@@ -28,10 +31,12 @@ public final class Worker {
     private static final byte[] BODY = new byte[1024];
     /** Consumers share the producer's threads and connections, so that starting one costs little. */
     private static final String INSTANCE = "worker";
+    private static final MessageQueueSelector BY_KEY = new SelectMessageQueueByHash();
 
     private final DefaultMQProducer producer = new DefaultMQProducer("senders");
     private final ExecutorService senders = Executors.newFixedThreadPool(SENDERS);
-    private DefaultMQPushConsumer consumer;
+    private Runnable leave;
+    private int groups;
 
     private Worker(String nameServer, boolean autoBatch) throws Exception {
         for (int i = 0, x = 1; i < BODY.length; i++) {
@@ -54,9 +59,12 @@ public final class Worker {
                 int count = Integer.parseInt(order[2]);
                 switch (order[0]) {
                     case "async" -> worker.sendAsync(order[1], count);
-                    case "sync" -> worker.sendSync(order[1], count);
+                    case "sync" -> worker.sendSync(order[1], count, false);
+                    case "ordered" -> worker.sendSync(order[1], count, true);
                     case "consume" -> worker.consume(order[1], count);
-                    default -> worker.consumer.shutdown();
+                    case "pull" -> worker.pull(order[1], count);
+                    case "leave" -> worker.leave.run();
+                    default -> throw new IllegalArgumentException(line);
                 }
             }
             Runtime.getRuntime().halt(0);
@@ -103,14 +111,15 @@ public final class Worker {
         room.acquire(IN_FLIGHT);
     }
 
-    private void sendSync(String topic, int count) throws Exception {
+    private void sendSync(String topic, int count, boolean ordered) throws Exception {
         producer.batchMaxBytes((SENDERS / 2 - 1) * BODY.length);
         List<Callable<Void>> shares = new ArrayList<>();
         for (int i = 0; i < SENDERS; i++) {
             int first = i;
             shares.add(() -> {
                 for (int n = first; n < count; n += SENDERS) {
-                    check(producer.send(message(topic, n)));
+                    Message m = message(topic, n);
+                    check(ordered ? producer.send(m, BY_KEY, first) : producer.send(m));
                 }
                 return null;
             });
@@ -120,10 +129,39 @@ public final class Worker {
         }
     }
 
-    private void consume(String group, int count) throws Exception {
+    private static void mark(List<MessageExt> batch, AtomicIntegerArray seen, CountDownLatch left) {
+        for (MessageExt m : batch) {
+            int n = m.getBody().length == BODY.length ? ByteBuffer.wrap(m.getBody()).getInt() : -1;
+            if (n < 0 || n >= seen.length() || seen.getAndSet(n, 1) != 0) {
+                fail(new IllegalStateException("message " + n + " came again, was damaged or was never sent"));
+            }
+            left.countDown();
+        }
+    }
+
+    private void pull(String topic, int count) throws Exception {
         AtomicIntegerArray seen = new AtomicIntegerArray(count);
         CountDownLatch left = new CountDownLatch(count);
-        consumer = new DefaultMQPushConsumer(group);
+        DefaultLitePullConsumer consumer = new DefaultLitePullConsumer(topic + "-" + groups++);
+        consumer.setNamesrvAddr(producer.getNamesrvAddr());
+        consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
+        consumer.setPullBatchSize(1024);
+        consumer.setPullThresholdForQueue(4096);
+        consumer.setPullThresholdForAll(1 << 20); // it counts a pull as full
+        consumer.setConsumeMaxSpan(65535);
+        consumer.subscribe(topic, "*");
+        consumer.start();
+        leave = consumer::shutdown;
+        while (left.getCount() > 0) {
+            mark(consumer.poll(), seen, left);
+        }
+    }
+
+    private void consume(String topic, int count) throws Exception {
+        AtomicIntegerArray seen = new AtomicIntegerArray(count);
+        CountDownLatch left = new CountDownLatch(count);
+        DefaultMQPushConsumer consumer = new DefaultMQPushConsumer(topic + "-" + groups++);
+        leave = consumer::shutdown;
         consumer.setNamesrvAddr(producer.getNamesrvAddr());
         consumer.setInstanceName(INSTANCE);
         consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
@@ -133,15 +171,9 @@ public final class Worker {
         consumer.setPullThresholdForQueue(4096);
         consumer.setConsumeConcurrentlyMaxSpan(65535);
         consumer.setAwaitTerminationMillisWhenShutdown(30_000);
-        consumer.subscribe("backlog", "*");
+        consumer.subscribe(topic, "*");
         consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> {
-            for (MessageExt m : batch) {
-                int n = m.getBody().length == BODY.length ? ByteBuffer.wrap(m.getBody()).getInt() : -1;
-                if (n < 0 || n >= count || seen.getAndSet(n, 1) != 0) {
-                    fail(new IllegalStateException("message " + n + " came again, was damaged or was never sent"));
-                }
-                left.countDown();
-            }
+            mark(batch, seen, left);
             return ConsumeConcurrentlyStatus.CONSUME_SUCCESS;
         });
         consumer.start();

@@ -1,13 +1,12 @@
 //go:build linux
 
 // Command clientbench measures the CPU time that each client takes for a message, against Apogee.
-// Start it through bench/clients, which builds and pins it.
+// Start it through bench/clients, which builds and pins it. bench/run uses its workers too.
 package main
 
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -37,22 +36,20 @@ var (
 
 type config struct {
 	rig.Config
-	clients    []string
-	javaSource string
-	warmUp     time.Duration
+	clients []string
+	warmUp  time.Duration
 }
 
 func main() {
 	rig.Main("bench/clients", func(ctx context.Context, args []string) error {
-		if len(args) == 3 && args[0] == "worker" {
-			return work(ctx, args[1], args[2], os.Stdin, os.Stdout)
+		if len(args) == 4 && args[0] == "worker" {
+			return becomeWorker(ctx, args[1], args[2], args[3])
 		}
 		c := &config{Config: rig.Config{Rows: slices.Clone(allRows), Window: time.Second, Windows: 3}}
 		flags := c.Flags("bench/clients", "10 GB")
 		_ = flags.MarkHidden("window") // its windows are counts of messages
 		flags.StringSliceVar(&c.clients, "clients", allClients, "the clients to measure")
 		flags.DurationVar(&c.warmUp, "warm-up", time.Minute, "the longest that Java is warmed for a row; the least is a third of it")
-		flags.StringVar(&c.javaSource, "java-source", "compat/clientbench", "the directory of Worker.java")
 		if err := c.Parse(flags, args); err != nil {
 			return err
 		} else if len(c.clients) == 0 || slices.ContainsFunc(c.clients, func(name string) bool { return !slices.Contains(allClients, name) }) {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/apogee/apogee/bench/rig"
 	"github.com/apogee/apogee/client"
 )
 
@@ -83,9 +84,10 @@ func fill(ctx context.Context, nameServer, topic string, count int) error {
 	}), p.Close())
 }
 
-// readBack checks that a topic has what a worker was told to send, and nothing else.
-func readBack(ctx context.Context, nameServer, topic string, count int) error {
-	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
+// readBack checks that a topic has what a worker was told to send, and nothing else. With
+// inOrder, each of the senders must have kept to one queue, with its messages in turn.
+func readBack(ctx context.Context, nameServer, topic string, count int, inOrder bool) error {
+	ctx, cancel := context.WithTimeout(ctx, rig.OrderTimeout)
 	defer cancel()
 	options := client.ReaderOptions{Start: client.First(), Subscriptions: []client.Subscription{{Topic: topic}}}
 	r, err := client.NewReader(ctx, client.Config{NameServers: nameServer}, options)
@@ -94,6 +96,7 @@ func readBack(ctx context.Context, nameServer, topic string, count int) error {
 	}
 	defer func() { _ = r.Close() }() // it commits nothing
 	t := newTally(count)
+	var had [senders]int
 	for range count {
 		d, err := r.Next(ctx)
 		if err != nil {
@@ -102,6 +105,11 @@ func readBack(ctx context.Context, nameServer, topic string, count int) error {
 		n, err := strconv.Atoi(strings.TrimPrefix(d.Property("KEYS"), keyPrefix))
 		if err != nil || d.Tag() != tag || !bytes.Equal(d.Body, body) {
 			n = -1
+		} else if sender := n % senders; inOrder && n >= 0 {
+			if n/senders != had[sender] {
+				return fmt.Errorf("message %d of %s came out of its sender's order", n, topic)
+			}
+			had[sender]++
 		}
 		t.mark(n)
 	}

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/consumer"
@@ -53,15 +54,43 @@ func (c *stockClient) sendAsync(ctx context.Context, topic string, n int, done f
 	}, stockMessage(topic, n))
 }
 
-func (c *stockClient) consume(_ context.Context, group string, t *tally) (func() error, error) {
-	push, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(c.resolver), consumer.WithGroupName(group), consumer.WithInstance(group),
+func (c *stockClient) consumerOptions(group string) []consumer.Option {
+	return []consumer.Option{
+		consumer.WithNsResolver(c.resolver), consumer.WithGroupName(group), consumer.WithInstance(group),
 		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset), consumer.WithPullBatchSize(pullMessages),
 		consumer.WithConsumeMessageBatchMaxSize(handlerMessages), consumer.WithPullThresholdForQueue(queueMessages),
-		consumer.WithPullThresholdForTopic(4*queueMessages), consumer.WithConsumeConcurrentlyMaxSpan(65535))
+		consumer.WithPullThresholdForTopic(4 * queueMessages), consumer.WithConsumeConcurrentlyMaxSpan(65535),
+	}
+}
+
+func (c *stockClient) pull(ctx context.Context, topic, group string, t *tally) (func() error, error) {
+	puller, err := rocketmq.NewPullConsumer(c.consumerOptions(group)...)
+	if err == nil {
+		err = puller.Subscribe(topic, consumer.MessageSelector{})
+	}
+	if err == nil {
+		err = puller.Start()
+	}
 	if err != nil {
 		return nil, err
 	}
-	err = push.Subscribe(backlogTopic, consumer.MessageSelector{}, func(_ context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+	for t.left.Load() > 0 && ctx.Err() == nil {
+		if batch, err := puller.Poll(ctx, time.Second); err == nil { // its only error is that nothing came
+			for _, m := range batch.GetMsgList() {
+				t.mark(numberIn(m.Body))
+			}
+			puller.ACK(ctx, batch, consumer.ConsumeSuccess)
+		}
+	}
+	return puller.Shutdown, ctx.Err()
+}
+
+func (c *stockClient) consume(_ context.Context, topic, group string, t *tally) (func() error, error) {
+	push, err := rocketmq.NewPushConsumer(c.consumerOptions(group)...)
+	if err != nil {
+		return nil, err
+	}
+	err = push.Subscribe(topic, consumer.MessageSelector{}, func(_ context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		for _, m := range batch {
 			t.mark(numberIn(m.Body))
 		}

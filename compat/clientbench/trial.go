@@ -24,7 +24,7 @@ type trial struct {
 	*config
 	figures
 	server *rig.Server
-	worker *process
+	worker *rig.Worker
 	count  int // of a round's messages
 	rounds int
 }
@@ -40,10 +40,10 @@ func (t *trial) run(ctx context.Context, dir string) (err error) {
 			return err
 		}
 	}
-	if t.worker, err = startWorker(ctx, t.client, t.javaSource, dir, t.server.NameServer); err != nil {
+	if t.worker, err = rig.StartWorker(ctx, workerCommand(t.client, t.server.NameServer, dir)); err != nil {
 		return err
 	}
-	defer t.worker.stop()
+	defer t.worker.Stop()
 	if err := t.warm(ctx); err != nil {
 		return err
 	}
@@ -79,15 +79,18 @@ func (t *trial) warm(ctx context.Context) error {
 // round times one order, and then checks what came of it.
 func (t *trial) round(ctx context.Context, purpose string) (w window, err error) {
 	t.rounds++
-	name := fmt.Sprint("round-", t.rounds) // of a topic to send to, or of a group
-	began, used := time.Now(), t.worker.cpu()
-	if err := t.worker.do(t.row, name, t.count); err != nil {
+	name := fmt.Sprint("round-", t.rounds)
+	if t.row == consumeRow {
+		name = backlogTopic
+	}
+	began, used := time.Now(), t.worker.Processes.CPU()
+	if err := t.worker.Do(t.row, name, t.count); err != nil {
 		return w, err
 	}
-	w.micros, w.rate = (t.worker.cpu()-used).Seconds()*1e6/float64(t.count), float64(t.count)/time.Since(began).Seconds()
+	w.micros, w.rate = (t.worker.Processes.CPU()-used).Seconds()*1e6/float64(t.count), float64(t.count)/time.Since(began).Seconds()
 	log.Printf("%s, %s, %s: %.2f µs each at %.0f/s", t.client, t.row, purpose, w.micros, w.rate)
 	if t.row == consumeRow {
-		return w, t.worker.do("leave", name, t.count)
+		return w, t.worker.Do("leave", name, t.count)
 	}
-	return w, readBack(ctx, t.server.NameServer, name, t.count)
+	return w, readBack(ctx, t.server.NameServer, name, t.count, false)
 }

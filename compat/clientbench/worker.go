@@ -14,10 +14,13 @@ import (
 type subject interface {
 	send(ctx context.Context, topic string, n int) error
 	sendAsync(ctx context.Context, topic string, n int, done func(error)) error
-	consume(ctx context.Context, group string, t *tally) (leave func() error, err error)
+	// consume starts a push consumer.
+	consume(ctx context.Context, topic, group string, t *tally) (leave func() error, err error)
+	// pull polls until the tally is full.
+	pull(ctx context.Context, topic, group string, t *tally) (leave func() error, err error)
 }
 
-// work reads an order from each line, and answers "done". Any failure ends it.
+// work is a [rig.Worker]. An order is a word, a topic and a count. Each reading is by a new group.
 func work(ctx context.Context, client, nameServer string, orders io.Reader, answers io.Writer) error {
 	open := openOurs
 	if client == stockGo {
@@ -28,24 +31,33 @@ func work(ctx context.Context, client, nameServer string, orders io.Reader, answ
 		t     *tally
 		leave func() error
 	)
-	for err == nil {
+	for nth := 0; err == nil; nth++ {
 		var order, name string
 		var count int
 		if _, err := fmt.Fscanln(orders, &order, &name, &count); err != nil {
 			return err
 		}
-		switch order {
+		switch group := fmt.Sprint(name, "-", nth); order {
 		case asyncRow:
 			err = sendAsync(ctx, count, func(n int, done func(error)) error { return s.sendAsync(ctx, name, n, done) })
 		case syncRow:
 			err = sendSync(count, func(n int) error { return s.send(ctx, name, n) })
 		case consumeRow:
 			t = newTally(count)
-			if leave, err = s.consume(ctx, name, t); err == nil {
+			if leave, err = s.consume(ctx, name, group, t); err == nil {
 				<-t.full // or the driver's patience ends
 			}
-		default:
+		case "pull":
+			t = newTally(count)
+			leave, err = s.pull(ctx, name, group, t)
+		case "leave":
 			err = errors.Join(leave(), t.check())
+		case "fill":
+			err = fill(ctx, nameServer, name, count)
+		case "check", "check-order":
+			err = readBack(ctx, nameServer, name, count, order == "check-order")
+		default:
+			err = fmt.Errorf("there is no order named %q", order)
 		}
 		if err == nil {
 			_, err = fmt.Fprintln(answers, "done")

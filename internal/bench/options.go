@@ -196,3 +196,11 @@ func (o *Options) requests() int {
 	}
 	return limit
 }
+
+// MeanBodyBytes is BodyBytes, unless sizes are mixed.
+func (o *Options) MeanBodyBytes() int {
+	if o.Mixed {
+		return 2 * o.BodyBytes / mixedSizes
+	}
+	return o.BodyBytes
+}

@@ -31,6 +31,8 @@ every message back, and removes the topic.
   timer-lone    send 400 timers, one at a time, to waiting consumers, and time their lateness
   timer-memory  send 10,000,000 timers of 128 B for the far future, and weigh --server-pid
   look-up       send 10,000,000 messages of 128 B, then time queries for random keys
+  pop           build a backlog of 40,000, then time popping it and acknowledging each message
+  retry         time sending each of 40,000 messages back and receiving it again, a second later
 
 Sending stops after --duration or --count, whichever comes first. The messages take real disk
 space on the broker, until its retention frees it.

@@ -13,22 +13,25 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicReference;
+import java.util.stream.Stream;
 import org.apache.rocketmq.client.apis.ClientConfiguration;
 import org.apache.rocketmq.client.apis.ClientException;
 import org.apache.rocketmq.client.apis.ClientServiceProvider;
 import org.apache.rocketmq.client.apis.consumer.FilterExpression;
 import org.apache.rocketmq.client.apis.consumer.SimpleConsumer;
-import org.apache.rocketmq.client.apis.message.Message;
+import org.apache.rocketmq.client.apis.message.MessageBuilder;
 import org.apache.rocketmq.client.apis.message.MessageView;
 import org.apache.rocketmq.client.apis.producer.Producer;
 
 /**
  * Puts load on a server through the stock SDK, with TLS. It reads one order from each line of its
- * input, and answers each with a line of numbers. Any failure ends it.
+ * input, and answers each with "done" and any numbers. Any failure ends it.
  */
 public final class Load {
     private static final int BATCH = 32;
+    private static final int IN_FLIGHT = 64;
     private static final int RECEIVERS = 4;
+    private static final String KEY = "order-";
     private static final Duration LEASE = Duration.ofHours(1);
     private static final ClientServiceProvider SDK = ClientServiceProvider.loadService();
 
@@ -37,6 +40,8 @@ public final class Load {
     private final Map<String, SimpleConsumer> consumers = new HashMap<>();
     /** The ids of the messages that have been sent and not received. */
     private final Set<String> owed = ConcurrentHashMap.newKeySet();
+    /** For each message group, the number in the key that was last received. */
+    private final Map<String, Long> reached = new ConcurrentHashMap<>();
     private final AtomicReference<Throwable> failure = new AtomicReference<>();
     private final Random random = new Random(1);
     private long keys;
@@ -51,7 +56,7 @@ public final class Load {
             Load load = new Load(args[0]);
             BufferedReader orders = new BufferedReader(new InputStreamReader(System.in));
             for (String line; (line = orders.readLine()) != null; ) {
-                System.out.println(load.obey(line.split(" ")));
+                System.out.println("done " + load.obey(line.split(" ")));
             }
             Runtime.getRuntime().halt(0);
         } catch (Throwable e) {
@@ -63,10 +68,11 @@ public final class Load {
     private String obey(String[] order) throws Throwable {
         String topic = order[1];
         int count = Integer.parseInt(order[2]);
-        String answer = "0";
+        String answer = "";
         switch (order[0]) {
             case "join" -> consumer(topic).receive(1, LEASE);
-            case "send" -> send(topic, count, Integer.parseInt(order[3]), Integer.parseInt(order[4]));
+            case "send" -> send(topic, count, Integer.parseInt(order[3]));
+            case "send-fifo" -> sendInOrder(topic, count, Integer.parseInt(order[3]));
             case "consume" -> receive(topic, count, true);
             case "lease" -> receive(topic, count, false);
             case "lapse" -> answer = lapse(topic, count);
@@ -87,16 +93,40 @@ public final class Load {
         return consumers.get(topic);
     }
 
-    private void send(String topic, int count, int bytes, int inFlight) throws InterruptedException {
+    private byte[] noise(int bytes) {
         byte[] body = new byte[bytes];
         random.nextBytes(body);
-        Semaphore room = new Semaphore(inFlight);
+        return body;
+    }
+
+    private MessageBuilder message(String topic, byte[] body) {
+        return SDK.newMessageBuilder().setTopic(topic).setTag("paid").setKeys(KEY + keys++).setBody(body);
+    }
+
+    private void post(MessageBuilder m, Semaphore room) throws InterruptedException {
+        room.acquire();
+        settle(producer.sendAsync(m.build()).thenAccept(receipt -> owed.add(receipt.getMessageId().toString())), room::release);
+    }
+
+    private void send(String topic, int count, int bytes) throws InterruptedException {
+        byte[] body = noise(bytes);
+        Semaphore room = new Semaphore(IN_FLIGHT);
         for (int i = 0; i < count && failure.get() == null; i++) {
-            Message m = SDK.newMessageBuilder().setTopic(topic).setTag("paid").setKeys("order-" + keys++).setBody(body).build();
-            room.acquire();
-            settle(producer.sendAsync(m).thenAccept(receipt -> owed.add(receipt.getMessageId().toString())), room::release);
+            post(message(topic, body), room);
         }
-        room.acquire(inFlight);
+        room.acquire(IN_FLIGHT);
+    }
+
+    /** Has one send in flight for each message group. */
+    private void sendInOrder(String topic, int count, int bytes) throws InterruptedException {
+        byte[] body = noise(bytes);
+        List<Semaphore> turns = Stream.generate(() -> new Semaphore(1)).limit(IN_FLIGHT).toList();
+        for (int i = 0; i < count && failure.get() == null; i++) {
+            post(message(topic, body).setMessageGroup("customer-" + i % IN_FLIGHT), turns.get(i % IN_FLIGHT));
+        }
+        for (Semaphore turn : turns) {
+            turn.acquire();
+        }
     }
 
     private void settle(CompletableFuture<?> call, Runnable then) {
@@ -129,15 +159,20 @@ public final class Load {
     }
 
     private int take(SimpleConsumer consumer, int wanted, boolean acknowledge) {
-        List<MessageView> batch = consumer.receiveAsync(wanted, LEASE).join();
-        if (batch.isEmpty()) {
-            throw new IllegalStateException(owed.size() + " messages that were sent have not come");
+        List<MessageView> batch = List.of();
+        for (int tries = 0; batch.isEmpty(); tries++) { // other receivers may hold all of a FIFO topic
+            if (tries == 6) {
+                throw new IllegalStateException(owed.size() + " messages that were sent have not come");
+            }
+            batch = consumer.receiveAsync(wanted, LEASE).join();
         }
         List<CompletableFuture<Void>> acks = new ArrayList<>();
         for (MessageView m : batch) {
             if (!owed.remove(m.getMessageId().toString())) {
                 throw new IllegalStateException("message " + m.getMessageId() + " came twice, or was never sent");
-            } else if (acknowledge) {
+            }
+            m.getMessageGroup().ifPresent(group -> checkOrder(group, m));
+            if (acknowledge) {
                 acks.add(consumer.ackAsync(m));
             }
         }
@@ -145,12 +180,20 @@ public final class Load {
         return batch.size();
     }
 
+    private void checkOrder(String group, MessageView m) {
+        long number = Long.parseLong(m.getKeys().iterator().next().substring(KEY.length()));
+        Long before = reached.put(group, number);
+        if (before != null && before > number) {
+            throw new IllegalStateException("in " + group + ", message " + number + " came after " + before);
+        }
+    }
+
     /** Returns how many milliseconds after each lease's end a waiting receive had the message. */
     private String lapse(String topic, int count) throws Exception {
         SimpleConsumer consumer = consumer(topic);
         StringBuilder lateness = new StringBuilder();
         for (int i = 0; i < count; i++) {
-            send(topic, 1, 1024, 1);
+            send(topic, 1, 1024);
             MessageView m = consumer.receive(1, LEASE).get(0);
             Duration left = Duration.ofMillis(100 + random.nextInt(100));
             // The lease is counted from before the request, so its way there counts as lateness.
