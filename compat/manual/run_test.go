@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,13 +43,13 @@ const (
 var (
 	// here keeps a page's commands to the trial's own address and directory.
 	here = strings.NewReplacer(
-		"127.0.0.1", recipe.Operator, "0.0.0.0", recipe.Operator,
+		"127.0.0.1", recipe.Operator,
 		"/var/lib/apogee", "apogee-data", "/mnt/backups/", "",
 		"go run ./cmd/apogee", "apogee", // which the harness has built from there
 		"seconds=10", "seconds=1",
 	)
-	// A path from the root or from home, or a URL.
-	elsewhere = regexp.MustCompile(`[\s=@'"](/[a-z]|~)|://`)
+	// A path from the root or from home, a URL, or every interface in a form that the site does not replace.
+	elsewhere = regexp.MustCompile(`[\s=@'"](/[a-z]|~)|://|=0\.0\.0\.0`)
 
 	ref    = regexp.MustCompile(`broker-a/\d+`)
 	number = regexp.MustCompile(`\d+`)
@@ -86,8 +87,8 @@ func (tr trial) run(t *testing.T) {
 	harness.Await(t, harness.Patience, func() error {
 		r.output = ofBlocks
 		r.do(recipe.Commands(strings.Join(tr.then, "\n")))
-		for _, terminal := range r.terminals {
-			r.output += terminal.Log()
+		for i, command := range r.waiting {
+			r.output += "$ " + command + "\n" + r.On(terminal(i)).Log()
 		}
 		for _, pattern := range tr.want {
 			if !regexp.MustCompile(pattern).MatchString(squeeze(r.output)) {
@@ -106,9 +107,9 @@ type reader struct {
 	*recipe.Site
 	t *testing.T
 
-	server    *recipe.Server
-	terminals []*recipe.Server // with commands that go on; each has a directory of its own
-	output    string
+	server  *recipe.Server
+	waiting []string // commands that go on, each in its terminal
+	output  string
 }
 
 func (r *reader) do(steps []recipe.Step) {
@@ -136,7 +137,8 @@ func (r *reader) do(steps []recipe.Step) {
 			r.server = r.Start(recipe.Operator, step.Text)
 			r.AwaitHealthy()
 		case waitsForMessages(step.Text):
-			r.terminals = append(r.terminals, r.Start(fmt.Sprint("10.0.0.", 1+len(r.terminals)), step.Text))
+			r.Start(terminal(len(r.waiting)), step.Text)
+			r.waiting = append(r.waiting, step.Text)
 		default:
 			r.output += strings.Join(r.Do(step), "") + "\n"
 		}
@@ -152,8 +154,9 @@ func (r *reader) stopServer() {
 
 func (r *reader) failOrder() {
 	r.t.Helper()
+	config := client.Config{NameServers: r.Variable("NAMESRV_ADDR"), Logger: slog.New(slog.DiscardHandler)}
 	options := client.ConsumerOptions{Group: "billing", Subscriptions: []client.Subscription{{Topic: "orders"}}}
-	consumer, err := client.NewConsumer(r.t.Context(), client.Config{NameServers: r.Variable("NAMESRV_ADDR")}, options,
+	consumer, err := client.NewConsumer(r.t.Context(), config, options,
 		func(context.Context, *client.Delivery) error { return client.ErrDeadLetter })
 	must(r.t, err)
 	defer func() { must(r.t, consumer.Close()) }()
@@ -164,6 +167,9 @@ func (r *reader) failOrder() {
 		return nil
 	})
 }
+
+// terminal returns a machine for a command that goes on, since a machine has room for one.
+func terminal(i int) string { return fmt.Sprint("10.0.0.", 1+i) }
 
 func waitsForMessages(command string) bool {
 	return strings.HasPrefix(command, "apogee consume") && !strings.Contains(command, "--drain")

@@ -25,7 +25,10 @@ var trials = []trial{
 			"apogee produce orders -m large --property amount=101", "apogee produce orders -m small --property amount=99",
 			"apogee consume orders-copy --drain --tags paid --json", "grep -rh --include=orders.log 'order 1' .. | sed s/^/archived:/ || true",
 		},
-		want: []string{`Sent 1000 to numbers`, `Sent 2 to invoices`, `"topic":"orders-copy".*"amount":"250"`, `archived:order 1`, `small`, `order 1( large)+$`},
+		want: []string{
+			`Sent 1000 to numbers`, `Sent 2 to invoices`, `"topic":"orders-copy".*"amount":"250"`, `archived:order 1`,
+			`\$ apogee consume orders( large)* small`, `--count 10( large)* order 1( large)* \$`,
+		},
 	}, {
 		page: "docs/guides/plain.md", headings: []string{"Sending"},
 		given: []string{serve},
@@ -110,7 +113,7 @@ var trials = []trial{
 			"echo shop-password | apogee user update shop --password-stdin", asShop + sendOrder, asShop + readOrders,
 			refused + asShop + "apogee produce payments -m stolen",
 		},
-		want: []string{`Sent 1 to orders. order 1`, `may not Pub`},
+		want: []string{`Sent 1 to orders. order 1`, `user shop .* may not .*Topic:payments`},
 	}, {
 		page: "docs/security.md", headings: []string{"Importing plain_acl.yml"},
 		given: []string{setPassword, serve, "mkdir conf", `echo 'accounts: [{accessKey: warehouse, secretKey: "12345678", topicPerms: [orders=SUB]}]' >conf/plain_acl.yml`},

@@ -18,7 +18,11 @@ import (
 // Operator is the machine that runs the commands which name no other.
 const Operator = "10.0.0.254"
 
-var startsServer = regexp.MustCompile(`^apogee (serve|namesrv|broker|cluster local)\b`)
+var (
+	startsServer = regexp.MustCompile(`^apogee (serve|namesrv|broker|cluster local)\b`)
+	// Any other server stays on 127.0.0.1, which the site's APOGEE_HOST would hide.
+	listensWidely = regexp.MustCompile(`^apogee broker\b| --(host|peers|advertise) `)
+)
 
 // A Site is the machines of one test. Its methods take the docs' addresses, and end the test if they fail.
 type Site struct {
@@ -101,6 +105,9 @@ func (s *Site) Do(step Step) (printed []string) {
 		} else if step.File != "" {
 			s.must(os.WriteFile(s.Path(machine, step.File), []byte(s.Real(step.Text)), 0o600))
 		} else if step.StartsServer() {
+			if !listensWidely.MatchString(step.Text) {
+				s.t.Fatalf("no other machine could reach %q on %s; add --host 0.0.0.0", step.Text, machine)
+			}
 			s.Start(machine, step.Text)
 		} else {
 			printed = append(printed, s.Run(machine, step.Text))
@@ -154,6 +161,7 @@ func (s *Site) command(machine, line string) *exec.Cmd {
 	s.t.Helper()
 	tools, err := harness.Tools()
 	s.must(err)
+	line = strings.ReplaceAll(line, "--host 0.0.0.0", "--host "+machine)
 	cmd := harness.Command("bash", "-o", "pipefail", "-c", "exec "+s.Real(line))
 	cmd.Dir = s.Path(machine, "")
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool {
