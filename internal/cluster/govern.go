@@ -19,8 +19,7 @@ const (
 	homeSteadyTime = 3 * time.Second
 	handOverPause  = 3 * time.Second
 
-	// MaxMembers bounds a group's copies, and maxStanding the nodes that its roster has a say on.
-	MaxMembers  = 16
+	// maxStanding bounds the nodes that a roster has a say on.
 	maxStanding = 256
 )
 
@@ -196,8 +195,8 @@ func (c *Copy) join(ctx context.Context, j joining) error {
 				return fmt.Errorf("%s cannot do without this copy's vote until its other voters are back", c.Name)
 			}
 		}
-		if r.Seat(m); len(r.Members) > MaxMembers {
-			return refusal.Forbidden.Errorf("%s has its limit of %d copies; remove one with apogee cluster remove", c.Name, MaxMembers)
+		if r.Seat(m); len(r.Members) > replica.MaxMembers {
+			return refusal.Forbidden.Errorf("%s has its limit of %d copies; remove one with apogee cluster remove", c.Name, replica.MaxMembers)
 		}
 		if j.Home && !hasHome(r) {
 			r.Home = m.Node

@@ -70,7 +70,7 @@ func Inspect(in Inspection, visit func(Piece) error) (found Findings, err error)
 		} else if in.Last {
 			whole := *s
 			if synced := whole.addWholeFrames(b); max(synced, in.Durable) < whole.next() {
-				b, found.Torn = b[:whole.end], TornTail{path, whole.end, int64(len(bytes.TrimRight(b[whole.end:], "\x00")))}
+				b, found.Torn = b[:whole.end], TornTail{path, whole.end, tornBytes(b[whole.end:], s.Salt)}
 			}
 		}
 		size, used := int64(len(b)), int64(len(bytes.TrimRight(b, "\x00")))
@@ -80,8 +80,10 @@ func Inspect(in Inspection, visit func(Piece) error) (found Findings, err error)
 			if end > at {
 				damaged(at, "the %d bytes where entry %d should start are no valid frame", min(end, used)-at, found.Next)
 				p.Data, p.Damaged = b[min(p.Offset, end):end], true
+			} else if f, _ := decodeFrame(b[at:], s.Salt); f.isWitness() {
+				found.Next, found.Term, at = f.index, f.term, at+frameBytes
+				continue
 			} else {
-				f, _ := decodeFrame(b[at:], s.Salt)
 				end = min(p.Offset+int64(f.length), size)
 				p.Entry, p.Partial = Entry{f.index, f.term, f.kind, b[p.Offset:end]}, end < p.Offset+int64(f.length)
 				if p.Damaged = p.Partial || disk.Checksum(0, p.Data) != f.dataCRC; p.Partial {
@@ -157,7 +159,7 @@ func findSalt(b []byte, s *segment) uint32 {
 		for f, ok := wholeFrame(b[at:], chain.Salt, chain.First); ok; f, ok = wholeFrame(b[chain.end:], chain.Salt, chain.next()) {
 			chain.add(&f)
 		}
-		if at == s.end && len(chain.starts) > 0 || chain.end >= used && len(chain.starts) > 1 {
+		if at == s.end && len(chain.starts) > 0 || len(chain.starts) > 1 && tornBytes(b[chain.end:], chain.Salt) == 0 {
 			return chain.Salt
 		}
 	}

@@ -1,8 +1,6 @@
 package commitlog
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 
 	"github.com/apogee/apogee/internal/disk"
@@ -19,7 +17,7 @@ type TornTail struct {
 //
 // The last segment ends at its first invalid frame. That is a torn tail, which is erased and
 // returned, unless something proves that the frame was once synced: durable, or a later frame
-// that says so. Then it is damage, and nothing is changed.
+// or a witness that says so. Then it is damage, and nothing is changed.
 func (l *Log) Recover(durable uint64) (torn TornTail, err error) {
 	if len(l.segments) == 0 {
 		if durable > 0 {
@@ -50,7 +48,7 @@ func (l *Log) Recover(durable uint64) (torn TornTail, err error) {
 		if err != nil {
 			return err
 		}
-		torn = TornTail{v.Path, s.end, int64(len(bytes.TrimRight(tail, "\x00")))}
+		torn = TornTail{v.Path, s.end, tornBytes(tail, s.Salt)}
 		if proven := max(durable, lastSyncedIn(tail[:min(torn.Bytes+frameBytes, int64(len(tail)))], s)); proven >= s.next() {
 			return v.Damage(s.end, fmt.Sprintf("entry %d is invalid or missing, but entries up to %d were on disk; "+
 				"restore the data directory from a copy", s.next(), proven))
@@ -94,7 +92,7 @@ func (l *Log) settle(synced uint64, torn TornTail) error {
 // last entry that any of them knew to be on disk.
 func lastSyncedIn(tail []byte, s *segment) (synced uint64) {
 	for at := 0; at+frameBytes <= len(tail); at++ {
-		if index := binary.LittleEndian.Uint64(tail[at+16:]); index-s.next() <= maxSegmentEntries {
+		if mayBeFrame(tail[at:], s.next()) {
 			if f, ok := decodeFrame(tail[at:], s.Salt); ok {
 				synced = max(synced, f.synced)
 			}

@@ -128,3 +128,28 @@ func FuzzRecover(f *testing.F) {
 		}
 	})
 }
+
+func TestAWitnessShowsDamageToTheLastEntry(t *testing.T) {
+	fs := withSegment(t, sample(t))
+	l := open(t, fs)
+	must(t, l.Witness())
+	whole := content(t, fs)
+	for at := startOf(sampleEntries); at < startOf(sampleEntries+1)+frameBytes; at++ {
+		segment := bytes.Clone(whole)
+		segment[at] ^= 1 << (at % 8)
+		last, damage := recoverOrRefuse(t, segment, 0)
+		if inWitness := at >= startOf(sampleEntries+1); inWitness && last != sampleEntries || !inWitness && damage == nil {
+			t.Errorf("a flip at %d gave entry %d and %v", at, last, damage)
+		}
+	}
+	if again, torn, err := recoverLog(t, withSegment(t, whole), 0); err != nil || torn.Bytes != 0 || again.LastIndex() != sampleEntries {
+		t.Errorf("with no damage, recovery found %+v and %v", torn, err)
+	}
+
+	must(t, errors.Join(l.Append(Entry{Index: sampleEntries + 1, Term: 1, Data: dataOf(0)}), l.Witness()))
+	segment := content(t, fs)
+	segment[startOf(sampleEntries+1)+frameBytes] ^= 1
+	if last, damage := recoverOrRefuse(t, segment, 0); last != sampleEntries {
+		t.Errorf("an entry that was never synced gave entry %d and %v", last, damage)
+	}
+}

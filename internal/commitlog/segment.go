@@ -7,7 +7,7 @@ import (
 	"github.com/apogee/apogee/internal/disk"
 )
 
-// A segment file is a header, then frames end to end, then any number of zeros.
+// A segment file is a header, then frames end to end, perhaps a witness, then any number of zeros.
 // One that is complete may also end in entries that were cut off: see truncate.go.
 // It is named by the index of its first entry. A frame is
 //

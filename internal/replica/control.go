@@ -198,7 +198,7 @@ func (r *Replica) setRoster(roster *Roster) {
 	}
 	for _, m := range roster.Members {
 		if m.ID != r.id && r.byID[m.ID] == nil {
-			r.byID[m.ID] = new(peer)
+			r.byID[m.ID] = &peer{mark: r.hinted[m.ID]}
 		}
 	}
 }

@@ -30,7 +30,7 @@ type frame struct {
 
 // A memberMark is a committed entry that a member is known to have had on disk.
 type memberMark struct {
-	member uint64
+	Member uint64
 	Mark
 }
 
@@ -55,7 +55,7 @@ func (f *frame) encode() (*buffer.Buffer, error) {
 	}
 	b = append(le.AppendUint64(le.AppendUint64(b, f.applied.Index), f.applied.Term), byte(len(f.marks)))
 	for _, m := range f.marks {
-		b = le.AppendUint64(le.AppendUint64(le.AppendUint64(b, m.member), m.Index), m.Term)
+		b = le.AppendUint64(le.AppendUint64(le.AppendUint64(b, m.Member), m.Index), m.Term)
 	}
 	start := len(b) + 4
 	f.Entries = nil

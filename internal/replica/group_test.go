@@ -14,6 +14,7 @@ import (
 
 	"github.com/apogee/apogee/internal/buffer"
 	"github.com/apogee/apogee/internal/commitlog"
+	"github.com/apogee/apogee/internal/disk"
 )
 
 // A group is replicas whose frames arrive at once, in a bubble.
@@ -235,4 +236,45 @@ func TestTheLongestLogLearnsWhoVotes(t *testing.T) {
 			})
 		})
 	}
+}
+
+// The two that are left would be a majority, and neither has the last entry.
+func TestARestartedFollowerStillKnowsAnOlderDisk(t *testing.T) {
+	inGroup(t, func(g *group, leader *member) {
+		behind, other := leader.admit(true), leader.admit(true)
+		time.Sleep(time.Second)
+		older := leader.synced()
+		g.drop(func(f *frame) bool { return f.GetTo() == behind.id && f.GetType() == raftpb.MsgApp })
+		leader.propose([]byte("committed"))
+		time.Sleep(2 * hintInterval)
+		for _, m := range []*member{leader, other, behind} {
+			m.stop()
+		}
+		g.drop(nil)
+		behind, returned := g.start(behind.fs), g.start(older)
+		g.within(5*time.Second, "finding out", func() bool { return returned.isStale() || returned.Status().Leading || behind.Status().Leading })
+		if !returned.isStale() {
+			g.t.Error("they elected a leader that lacks a committed entry")
+		}
+	})
+}
+
+func TestTheLastSyncIsWitnessed(t *testing.T) {
+	inGroup(t, func(g *group, leader *member) {
+		leader.propose([]byte("acknowledged"))
+		time.Sleep(2 * witnessDelay)
+		leader.stop()
+		place, err := leader.log.PlaceOf(leader.log.LastIndex())
+		g.must(err)
+		f, err := leader.fs.OpenReadWrite(leader.log.Path(place.Segment), vfs.WriteCategoryUnspecified)
+		g.must(err)
+		_, err = f.WriteAt([]byte("A"), int64(place.Offset))
+		g.must(errors.Join(err, f.Close()))
+		log, err := commitlog.Open(commitlog.Options{FS: leader.fs, Dir: "log"})
+		g.must(err)
+		torn, err := log.Recover(0)
+		if _, damaged := errors.AsType[*disk.DamageError](errors.Join(err, log.Close())); !damaged {
+			t.Errorf("recovery erased %+v and returned %v", torn, err)
+		}
+	})
 }

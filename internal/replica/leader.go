@@ -47,7 +47,7 @@ func (r *Replica) tick() error {
 	}
 	// A master that is replaced keeps its rows from before what it may have to give up.
 	if !r.roster.SoleVoter(r.id) {
-		r.hint.write(Mark{r.storage.applied, r.appliedTerm})
+		r.hint.write(r.presentHint())
 	}
 	r.publish()
 	return nil

@@ -16,6 +16,7 @@ import (
 // peers is what a replica knows of the other members.
 type peers struct {
 	byID                 map[uint64]*peer
+	hinted               map[uint64]Mark // the marks from before the start
 	ticks, leaderHeardAt int
 	probing              bool // Raft's empty appends are not mere news of commits
 	checked              Mark // the log holds it
@@ -194,9 +195,9 @@ func (r *Replica) learnCommit(f *frame) error {
 // committed entries.
 func (r *Replica) provesStale(f *frame) bool {
 	for _, m := range f.marks {
-		if p := r.byID[m.member]; p != nil && m.Index > p.mark.Index {
+		if p := r.byID[m.Member]; p != nil && m.Index > p.mark.Index {
 			p.mark = m.Mark
-		} else if m.member == r.id && !r.holds(m.Mark) {
+		} else if m.Member == r.id && !r.holds(m.Mark) {
 			return true
 		}
 	}

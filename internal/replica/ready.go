@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -144,8 +145,21 @@ func (r *Replica) synced(failure error) error {
 	if failure != nil {
 		return failure
 	}
-	r.syncing = false
+	if r.syncing = false; r.witness == nil {
+		r.witness = time.AfterFunc(witnessDelay, func() {
+			r.witnessDue.Store(true)
+			r.Wake()
+		})
+	}
 	return r.respond(&r.afterThisSync)
+}
+
+func (r *Replica) witnessIfDue() error {
+	if !r.witnessDue.Swap(false) {
+		return nil
+	}
+	r.witness = nil // if entries have been written since, their sync sets another
+	return r.storage.log.Witness()
 }
 
 // respond delivers what had to wait for the disk or the machine, and empties the list.
@@ -198,7 +212,7 @@ func (r *Replica) apply(e *raftpb.Entry) (err error) {
 		return err
 	}
 	if c.Members != nil && c.Index > r.storage.startCommit && r.roster.Voters() > 1 {
-		r.hint.keep(Mark{c.Index, r.appliedTerm})
+		r.hint.keep(r.presentHint())
 	}
 	if r.amendment != nil && r.amendment.index == c.Index {
 		r.publish()

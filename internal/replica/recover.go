@@ -4,19 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/apogee/apogee/internal/disk"
 )
 
 // Raft's commit index is not synced, so a start works out what it can. That much is needed for
 // safety: a copy that fell back by two changes of members might elect itself with an old quorum.
-
-const (
-	hintMagic    = "APGH"
-	hintInterval = time.Second
-)
 
 // findCommitted raises startCommit to all that the log shows to be committed, and returns the
 // last roster in the log, committed or not.
@@ -41,57 +32,6 @@ func (s *storage) findCommitted() (last *Roster, err error) {
 		}
 	}
 	return last, nil
-}
-
-// A hint is a file with a recently applied entry. Safety does not depend on it. With it, a follower
-// that crashes while there is no leader still serves what it served before, and knows who votes.
-type hint struct {
-	fs      vfs.FS
-	path    string
-	file    vfs.File
-	written uint64
-	at      time.Time
-}
-
-func (h *hint) read(s *storage) uint64 {
-	var m Mark
-	if disk.ReadHeader(h.fs, h.path, hintMagic, &m) != nil || m.Index < s.log.FirstIndex() || m.Index > s.log.LastIndex() {
-		return 0
-	} else if term, err := s.log.Term(m.Index); err != nil || term != m.Term {
-		return 0
-	}
-	return m.Index
-}
-
-func (h *hint) write(m Mark) {
-	if m.Index != h.written && time.Since(h.at) >= hintInterval {
-		h.put(m)
-	}
-}
-
-// keep is for a change of members. A copy that forgot the last one could wait for ever for a vote
-// that it no longer needs, or not know that it has one.
-func (h *hint) keep(m Mark) {
-	if h.put(m); h.file != nil && h.file.Sync() == nil {
-		_ = disk.SyncDir(h.fs, h.fs.PathDir(h.path))
-	}
-}
-
-func (h *hint) put(m Mark) {
-	if h.written, h.at = m.Index, time.Now(); h.file == nil {
-		file, err := h.fs.OpenReadWrite(h.path, vfs.WriteCategoryUnspecified)
-		if err != nil {
-			return
-		}
-		h.file = file
-	}
-	_, _ = h.file.WriteAt(disk.EncodeHeader(hintMagic, m), 0)
-}
-
-func (h *hint) close() {
-	if h.file != nil {
-		_ = h.file.Close()
-	}
 }
 
 // What follows changes a replica that has not started, which must then be closed and made anew.

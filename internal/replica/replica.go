@@ -35,6 +35,10 @@ const (
 	maxMessageBytes  = 1 << 20
 	maxInflightBytes = 8 << 20
 	maxInflight      = 256
+
+	// witnessDelay is how soon a sync is witnessed in the log. Doing so at once would cost a lone
+	// sender a second write for each message.
+	witnessDelay = 100 * time.Millisecond
 )
 
 // Why a replica stops, other than for its disk.
@@ -100,7 +104,7 @@ type Replica struct {
 	storage *storage
 	machine Machine
 	network Network
-	hint    hint
+	hint    hintFile
 	began   time.Time
 
 	wake      chan struct{}
@@ -134,6 +138,9 @@ type Replica struct {
 	syncing   bool
 	syncTicks int  // that the sync under way has taken
 	dirty     bool // entries were written since the last sync began
+	// witness is set from a sync until the log has been told to witness it.
+	witness    *time.Timer
+	witnessDue atomic.Bool
 	// Raft's acknowledgements of writes, held until the sync under way, or the next, has ended.
 	afterThisSync, afterNextSync []*raftpb.Message
 }
@@ -142,7 +149,7 @@ type Replica struct {
 func New(o Options) (r *Replica, err error) {
 	s := &storage{log: o.Log, fs: o.FS, identityPath: o.IdentityPath, applied: o.Applied, startCommit: max(o.Applied, o.Committed)}
 	r = &Replica{
-		storage: s, machine: o.Machine, network: o.Network, hint: hint{fs: o.FS, path: o.HintPath}, began: time.Now(),
+		storage: s, machine: o.Machine, network: o.Network, hint: hintFile{fs: o.FS, path: o.HintPath}, began: time.Now(),
 		wake: make(chan struct{}, 1), calls: make(chan func() error), changed: make(chan struct{}, 1),
 		stop: make(chan struct{}), stopped: make(chan struct{}),
 		startSync: make(chan struct{}, 1), syncDone: make(chan error, 1),
@@ -155,7 +162,8 @@ func New(o Options) (r *Replica, err error) {
 		return nil, err
 	}
 	if o.Network != nil {
-		r.inbox, s.startCommit = make(chan *frame, maxInflight), max(s.startCommit, r.hint.read(s))
+		committed, marks := r.hint.read(s)
+		r.inbox, r.hinted, s.startCommit = make(chan *frame, maxInflight), marks, max(s.startCommit, committed)
 	}
 	if r.lastRoster, err = s.findCommitted(); err != nil {
 		return nil, err
@@ -193,7 +201,9 @@ func (r *Replica) Start() {
 	})
 	r.running.Go(func() {
 		cause := catchUnreadable(r.run)
-		close(r.startSync)
+		if close(r.startSync); r.witness != nil {
+			r.witness.Stop()
+		}
 		r.lease.Store(0)
 		r.endAmendment(ErrClosed)
 		r.hint.close()
@@ -237,6 +247,7 @@ func (r *Replica) run() (err error) {
 			return ErrClosed
 		case <-r.wake:
 			runtime.Gosched() // let other senders that are ready join this entry
+			err = r.witnessIfDue()
 		case failure := <-r.syncDone:
 			err = r.synced(failure)
 		case call := <-r.calls:

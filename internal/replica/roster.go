@@ -194,3 +194,6 @@ func (r *Roster) Seat(m Member) {
 func (m Member) SamePlace(other Member) bool {
 	return m.ID == other.ID || m.Address != "" && (m.Address == other.Address || m.Node == other.Node)
 }
+
+// MaxMembers bounds a group's copies.
+const MaxMembers = 16

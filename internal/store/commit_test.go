@@ -235,6 +235,7 @@ func TestIdleStoreWritesNothing(t *testing.T) {
 		}
 		first := run(set)
 		s.endSync(nil)
+		time.Sleep(time.Second) // for the sync's witness
 		before := s.changes.Load()
 		expect(t, succeeded, first, run(set))
 		time.Sleep(time.Hour) // on the bubble's clock
