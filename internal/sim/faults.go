@@ -120,17 +120,12 @@ func (s *sim) release(op *heldOp) {
 		s.kill()
 	case fault <= 2 && p.phase == "" && (op.Kind == memdisk.Create || op.Kind == memdisk.Write) && s.oneIn(2):
 		s.fail(op, syscall.ENOSPC) // which a broker that is serving must ride out
-	case fault <= 2 && canFail(op.Op):
+	case fault <= 2:
 		p.wounded = true
 		s.fail(op, pick(s, syscall.EIO, syscall.ENOSPC))
 	default:
 		s.losePower(s.planCut()(), cmp.Or(p.phase, during.name))
 	}
-}
-
-// canFail leaves out Pebble's manifest and its directory, whose failure ends the whole program.
-func canFail(op memdisk.Op) bool {
-	return activityOf(op) != checkpointing || strings.HasSuffix(op.Path, ".sst")
 }
 
 func (s *sim) fail(op *heldOp, err syscall.Errno) {

@@ -23,7 +23,7 @@ func Inspect(fs vfs.FS, dir string, visit func(key, value []byte) bool) (applied
 	} else if _, err := fs.Stat(fs.PathJoin(dir, damagedMark)); err == nil {
 		return 0, fmt.Errorf("%s: %w", dir, ErrDamaged)
 	}
-	s, o := &DB{fs: untouched{fs}, dir: dir}, options(untouched{fs}, slog.New(slog.DiscardHandler))
+	s, o := &DB{fs: newFailSafe(untouched{fs}, dir)}, options(untouched{fs}, slog.New(slog.DiscardHandler))
 	o.ReadOnly = true
 	if s.db, err = pebble.Open(dir, o); errors.Is(err, pebble.ErrDBDoesNotExist) {
 		return 0, nil

@@ -6,13 +6,12 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
-	"strings"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -41,8 +40,7 @@ const damagedMark = "damaged"
 type DB struct {
 	db    *pebble.DB
 	batch *pebble.Batch
-	fs    vfs.FS
-	dir   string
+	fs    *failSafe
 }
 
 // Open opens the rows in dir, or starts with none.
@@ -53,11 +51,13 @@ func Open(fs vfs.FS, dir string, log *slog.Logger) (*DB, error) {
 	if err := disk.MakeDir(fs, dir); err != nil {
 		return nil, err
 	}
-	s := &DB{fs: fs, dir: dir}
+	s := &DB{fs: newFailSafe(fs, dir)}
 	var err error
-	s.db, err = pebble.Open(dir, options(fs, log))
+	s.db, err = pebble.Open(dir, options(s.fs, log))
 	if err != nil {
 		return nil, s.explain(err)
+	} else if failure := s.fs.err(); failure != nil {
+		return nil, errors.Join(failure, s.db.Close())
 	}
 	s.batch = s.db.NewBatch()
 	return s, nil
@@ -65,7 +65,7 @@ func Open(fs vfs.FS, dir string, log *slog.Logger) (*DB, error) {
 
 func options(fs vfs.FS, log *slog.Logger) *pebble.Options {
 	return &pebble.Options{
-		FS: markersLast{fs}, Logger: logger{log}, DisableWAL: true,
+		FS: fs, Logger: logger{log}, DisableWAL: true,
 		// By default damage is fatal. The read that meets it returns an error, which is enough.
 		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
 		MemTableSize:  memTableBytes, CacheSize: cacheBytes,
@@ -73,32 +73,20 @@ func options(fs vfs.FS, log *slog.Logger) *pebble.Options {
 	}
 }
 
-// markersLast syncs the directory before Pebble creates a marker file. Pebble syncs a new
-// manifest's name only along with the marker that points at it, so a power cut could keep the
-// marker alone, and the rows would not open.
-type markersLast struct{ vfs.FS }
-
-func (fs markersLast) Create(path string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if strings.HasPrefix(fs.PathBase(path), "marker.") {
-		if err := disk.SyncDir(fs.FS, fs.PathDir(path)); err != nil {
-			return nil, err
-		}
-	}
-	return fs.FS.Create(path, category)
-}
-
 func (s *DB) explain(err error) error {
 	if err == nil {
 		return nil
+	} else if failure := s.fs.err(); failure != nil {
+		return failure
 	}
-	if disk.IsFull(err) || errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
-		return fmt.Errorf("%s: %w", s.dir, err)
+	if disk.IsFull(err) || errors.Is(err, os.ErrPermission) || outOfFiles(err) {
+		return fmt.Errorf("%s: %w", s.fs.dir, err)
 	}
 	// Pebble has many ways to say so, and taking another failure for damage costs only time.
-	if mark, err := s.fs.Create(s.fs.PathJoin(s.dir, damagedMark), vfs.WriteCategoryUnspecified); err == nil {
+	if mark, err := s.fs.FS.Create(s.fs.PathJoin(s.fs.dir, damagedMark), vfs.WriteCategoryUnspecified); err == nil {
 		_ = mark.Close()
 	}
-	return fmt.Errorf("%s: %w: %w", s.dir, ErrDamaged, err)
+	return fmt.Errorf("%s: %w: %w", s.fs.dir, ErrDamaged, err)
 }
 
 // Checkpoint returns the last entry that the rows reflect, and the membership as of then.
@@ -187,17 +175,18 @@ func (s *DB) Commit(applied uint64) error {
 	s.Stage(appliedKey, binary.LittleEndian.AppendUint64(nil, applied))
 	err := errors.Join(s.batch.Commit(pebble.NoSync), s.batch.Close())
 	s.batch = s.db.NewBatch()
-	return s.explain(err)
+	return cmp.Or(s.fs.err(), s.explain(err))
 }
 
-// Flush starts making all that is committed durable. The channel closes when it is.
+// Flush starts making all that is committed durable. The channel closes when it is, or has
+// failed, which Commit and Close then report.
 func (s *DB) Flush() (<-chan struct{}, error) {
 	done, err := s.db.AsyncFlush()
 	return done, s.explain(err)
 }
 
 // Close drops whatever has not been flushed.
-func (s *DB) Close() error { return errors.Join(s.batch.Close(), s.db.Close()) }
+func (s *DB) Close() error { return errors.Join(s.batch.Close(), s.db.Close(), s.fs.err()) }
 
 type logger struct{ *slog.Logger }
 

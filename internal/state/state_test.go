@@ -4,9 +4,12 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 )
 
 func must(t *testing.T, err error) {
@@ -65,6 +68,44 @@ func TestScanKeepsToItsPrefix(t *testing.T) {
 		}))
 		if strings.Join(got, " ") != tc.want {
 			t.Errorf("prefix %q from %q: got %q, want %q", tc.prefix, tc.from, got, tc.want)
+		}
+	}
+}
+
+// From each write in turn the disk fails for good.
+func TestAFailingDiskIsAnErrorAndLeavesACheckpoint(t *testing.T) {
+	for working := int64(0); ; working++ {
+		var writes atomic.Int64
+		fs := vfs.NewMem()
+		failing := errorfs.Wrap(fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+			if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && op.Kind != errorfs.OpFileClose && writes.Add(1) > working {
+				return syscall.EIO
+			}
+			return nil
+		}))
+		s, err := Open(failing, "state", slog.New(slog.DiscardHandler))
+		if err == nil {
+			for entry := range uint64(3) {
+				s.Stage([]byte("a"), []byte{byte(entry + 1)})
+				_ = s.Commit(entry + 1) // Close reports it too
+				done, err := s.Flush()
+				must(t, err)
+				<-done
+				if row, err := s.Get([]byte("a")); err != nil || uint64(row[0]) != entry+1 {
+					t.Fatalf("after %d writes, read %v and %v", working, row, err)
+				}
+			}
+			if err = s.Close(); writes.Load() <= working {
+				must(t, err)
+				return
+			}
+		}
+		left := open(t, fs)
+		applied, _, checkpointErr := left.Checkpoint()
+		row, getErr := left.Get([]byte("a"))
+		must(t, errors.Join(checkpointErr, getErr))
+		if err == nil && applied != 3 || err != nil && !errors.Is(err, syscall.EIO) || applied > 0 && uint64(row[0]) != applied {
+			t.Errorf("after %d writes: %v, and checkpoint %d with row %v", working, err, applied, row)
 		}
 	}
 }

@@ -39,7 +39,7 @@ import (
 const (
 	// A clean stop seals a segment of this size, so that the next start need not replay it.
 	sealOnCloseBytes = 8 << 20
-	// Pebble retries a failing flush for ever. Giving up loses nothing: the log has it all.
+	// A flush can wait long for the disk. Giving up loses nothing: the log has it all.
 	flushTimeout = 10 * time.Second
 )
 
@@ -149,8 +149,8 @@ func withRepair(err error, dir string) error {
 
 func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.options.Dir, name) }
 
-// sharingViolation is how Windows refuses a lock.
-const sharingViolation = syscall.Errno(32)
+// errSharingViolation is how Windows refuses a lock.
+const errSharingViolation = syscall.Errno(32)
 
 func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
 	if err = disk.MakeDir(files, dir); err == nil {
@@ -162,7 +162,7 @@ func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
 	case err == nil:
 		return lock, nil
 	case errors.Is(err, syscall.EAGAIN), errors.Is(err, syscall.EACCES) && !ofPath, strings.Contains(err.Error(), "lock held"):
-	case runtime.GOOS == "windows" && errors.Is(err, sharingViolation):
+	case runtime.GOOS == "windows" && errors.Is(err, errSharingViolation):
 	default:
 		return nil, fmt.Errorf("cannot write to the data directory %s: %w; fix that, or choose another with --data-dir", dir, err)
 	}
