@@ -69,7 +69,7 @@ type Network struct {
 
 // A Post is what a tenure needs to know besides whether it leads.
 type Post struct {
-	Promoted bool // by force, so consumers may have read what it lacks
+	Promoted bool // by force, or restored or repaired, so consumers may have read what it lacks
 	// Slave, unless nil, returns the broker id to which a lagging consumer should turn, or 0.
 	Slave func(preferred int64) int64
 }
@@ -283,10 +283,10 @@ func (c *Copy) dialTunnel(ctx context.Context, leader string, client *transport.
 	})
 }
 
-// Ready reports whether the copy can serve any request, itself or through its leader.
+// Ready reports whether the copy can serve any request, itself or through its leader, and keep its log.
 func (c *Copy) Ready() bool {
 	s, t := c.store.Load(), c.tenure.Load()
-	if s == nil || t == nil || t.ended.Load() || c.leaving.Load() {
+	if s == nil || t == nil || t.ended.Load() || c.leaving.Load() || s.WaitsForSpace() {
 		return false
 	}
 	if t.term != 0 {

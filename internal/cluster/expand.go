@@ -26,7 +26,8 @@ type Expanded struct {
 // Expand takes a topic to a total of write queues by adding to one group: o.Group, or the last of
 // its route. One group, because only then do producers see the change whole or not at all.
 func (o *Operator) Expand(ctx context.Context, name string, queues int, force bool) (e Expanded, err error) {
-	if e.Before, err = o.Shares(ctx, name); err != nil {
+	var known []string // groups that have the topic, though routes leave out any that is down
+	if e.Before, known, err = o.route(ctx, name); err != nil {
 		return e, err
 	} else if len(e.Before) == 0 {
 		return e, fmt.Errorf("there is no topic %.200q; create it with apogee topic create", name)
@@ -61,6 +62,14 @@ func (o *Operator) Expand(ctx context.Context, name string, queues int, force bo
 		}
 		if history = d.Totals; share.Broker <= onto || config.Queues() == 0 {
 			config = d.Config
+		}
+		for _, earlier := range d.Shares {
+			known = append(known, earlier.Broker)
+		}
+	}
+	for _, broker := range known {
+		if !force && !slices.ContainsFunc(e.Before, func(s growth.Share) bool { return s.Broker == broker }) {
+			return e, fmt.Errorf("topic %s has had queues on %s, which is not in its route now; bring that group back, or if it has gone for good, add --force", name, broker)
 		}
 	}
 	e.Topic, e.KeepsOrder = name, total > 0 && queues%total == 0 && onto >= last

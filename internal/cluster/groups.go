@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -74,12 +75,22 @@ func (g *Groups) Call(ctx context.Context, broker string, r remote.Request) (*wi
 }
 
 // Shares puts together what all name servers say, since one may have missed a broker.
-func (g *Groups) Shares(ctx context.Context, topic string) (shares []growth.Share, err error) {
+func (g *Groups) Shares(ctx context.Context, topic string) ([]growth.Share, error) {
+	shares, _, err := g.route(ctx, topic)
+	return shares, err
+}
+
+// route also returns the groups that name servers keep in an ordered topic's list, up or not.
+func (g *Groups) route(ctx context.Context, topic string) (shares []growth.Share, fixed []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	queues, answered := map[string]growth.Share{}, false
 	for _, answer := range remote.AskAll[wire.Route](ctx, g.Pool, g.NameServers, remote.Request{Code: wire.GetRoute, Fields: []string{"topic", topic}}) {
 		answered, err = answered || answer.Err == nil || remote.Refused(answer.Err, wire.TopicNotExist), cmp.Or(answer.Err, err)
+		for part := range strings.FieldsFuncSeq(answer.Value.OrderConf, func(r rune) bool { return r == ';' }) {
+			broker, _, _ := strings.Cut(part, ":")
+			fixed = append(fixed, broker)
+		}
 		for _, q := range answer.Value.Queues {
 			if q.Perm&message.PermWrite == 0 { // producers leave them out
 				q.WriteQueues = 0
@@ -92,12 +103,12 @@ func (g *Groups) Shares(ctx context.Context, topic string) (shares []growth.Shar
 		}
 	}
 	if !answered {
-		return nil, fmt.Errorf("no name server answers; check their addresses: %w", err)
+		return nil, nil, fmt.Errorf("no name server answers; check their addresses: %w", err)
 	}
 	for _, broker := range slices.Sorted(maps.Keys(queues)) {
 		shares = append(shares, queues[broker])
 	}
-	return shares, nil
+	return shares, fixed, nil
 }
 
 // Describe fails for a RocketMQ broker.

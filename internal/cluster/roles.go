@@ -107,12 +107,20 @@ func (r *roles) review() error {
 func (r *roles) begin(status *replica.Status, term uint64) error {
 	t, post := &tenure{store: r.s.Tenure(term), term: term}, Post{Promoted: r.forced || status.Roster.Forced}
 	r.forced = post.Promoted && term == 0
+	restored := term != 0 && r.s.Restored()
+	post.Promoted = post.Promoted || restored
 	if r.Network != nil && r.SlaveRead {
 		post.Slave = func(preferred int64) int64 { return chooseSlave(r.s.Replica().Status(), preferred) }
 	}
 	var err error
 	if t.Broker, err = r.Begin(t.store, post); err != nil {
 		return err
+	}
+	if restored {
+		if err := r.s.ForgetRestored(); err != nil {
+			t.Close()
+			return err
+		}
 	}
 	if r.tenure.Swap(t) == nil {
 		close(r.first)

@@ -109,6 +109,9 @@ func fill(ctx context.Context, from, to Dir) (*Report, error) {
 			return nil, err
 		}
 	}
+	if err := disk.WriteFile(to.FS, to.join(store.RestoredName)); err != nil {
+		return nil, err
+	}
 	if err := to.FS.Remove(to.join(store.UnfinishedName)); err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/apogee/apogee/internal/disk"
 	"github.com/apogee/apogee/internal/record"
 	"github.com/apogee/apogee/internal/replica"
+	"github.com/apogee/apogee/internal/store"
 )
 
 // workshop is the directory in which a repair makes its new files.
@@ -82,6 +83,12 @@ func (r *repair) prepare(ctx context.Context) error {
 		}
 	} else if r.stateDamaged {
 		r.plan.Remove = append(r.plan.Remove, "state")
+	}
+	if len(r.LostRecords) > 0 {
+		r.plan.Install = append(r.plan.Install, store.RestoredName)
+		if err := disk.WriteFile(r.FS, r.fresh.join(store.RestoredName)); err != nil {
+			return err
+		}
 	}
 	for _, number := range r.spare {
 		r.plan.SetAside = append(r.plan.SetAside, name(r.log(), number))

@@ -190,3 +190,27 @@ func TestARepairCanBeCutAtAnyStepAndRunAgain(t *testing.T) {
 	want(t, "whether any cut fell within the swap", refused > 0, true)
 	must(t, startError(done, "data"))
 }
+
+// The consumer had read "second", and comes back only when its offset names another message.
+func TestAConsumerThatHadReadPastTheEndSkipsNothing(t *testing.T) {
+	t.Parallel()
+	dir, backup := t.TempDir(), t.TempDir()
+	b := serve(t, dir, fixtureStart)
+	b.send("orders", 0, "first")
+	apogee(t, 0, []string{"backup", "--data-dir", dir, "--to", backup})
+	b.send("orders", 0, "second")
+	b.stop()
+	spoil(t, dir, firstSegment, "second", 0)
+	check(t, dir, "--repair")
+	for _, dir := range []string{dir, backup} {
+		b = serve(t, dir, fixtureStart)
+		offset, _ := b.send("orders", 0, "new")
+		reply := b.Call(wire.PullMessage, fields{
+			"consumerGroup": "billing", "topic": "orders", "queueId": 0, "queueOffset": 2, "maxMsgNums": 32,
+			"sysFlag": wire.PullHasExpression, "subscription": "*", "commitOffset": -1,
+		}, nil)
+		want(t, "where the consumer goes on", reply.Int("nextBeginOffset"), offset)
+		want(t, "the marks left", len(glob(dir, store.RestoredName)), 0)
+		b.stop()
+	}
+}

@@ -1,16 +1,17 @@
 package datadir
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 
+	"github.com/apogee/apogee/internal/broker/offset"
+	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
+	"github.com/apogee/apogee/internal/broker/txn"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/state"
 	"github.com/apogee/apogee/internal/store"
@@ -19,9 +20,7 @@ import (
 // topicIDLeap is how many ids a repair leaves unused when it cannot know which were given.
 const topicIDLeap = 1 << 20
 
-var be, le = binary.BigEndian, binary.LittleEndian
-
-// tables makes the salvaged rows agree with the salvaged messages. docs/format.md has their layouts.
+// tables makes the salvaged rows agree with the salvaged messages.
 type tables struct {
 	*repair
 	rows   *state.DB
@@ -37,12 +36,12 @@ func (t *tables) scan(table store.Table, visit func(key, value []byte)) error {
 
 // heldRow returns the row that was logged with a held message.
 func heldRow(m *message.Stored) (key, value []byte) {
-	id, logOffset := uint32(m.Queue.Topic), uint64(m.LogOffset)
 	if m.Due != 0 {
-		return store.Timers.Key(be.AppendUint64(be.AppendUint64(nil, uint64(m.Due)), logOffset)), be.AppendUint32(nil, id)
+		key, value = timer.Row(m.Due, m.Position)
+		return store.Timers.Key(key), value
 	}
-	value = le.AppendUint64(le.AppendUint32(le.AppendUint32(nil, id), 0), uint64(m.StoreTime))
-	return store.Halves.Key(be.AppendUint64(nil, logOffset)), append(value, m.Properties.Get(message.ProducerGroup)...)
+	key, value = txn.Row(m.Position, m.Properties.Get(message.ProducerGroup), m.StoreTime)
+	return store.Halves.Key(key), value
 }
 
 // mendTopics makes up for lost changes to topics: none of their ids is given again, and every
@@ -60,8 +59,8 @@ func (t *tables) mendTopics() (failure error) {
 	}
 	t.topics = map[message.TopicID]string{}
 	err := t.scan(store.Topics, func(name, row []byte) {
-		found := &topic.Topic{Name: string(name)}
-		failure = cmp.Or(failure, json.Unmarshal(row, found))
+		found, err := topic.Decode(string(name), row)
+		failure = cmp.Or(failure, err)
 		if lastID, names[found.Name] = max(lastID, found.ID), true; t.dropped[found.ID] {
 			t.rows.Stage(store.Topics.Key(name), nil)
 			return
@@ -87,8 +86,8 @@ func (t *tables) mendTopics() (failure error) {
 		put(adopted)
 		t.topics[id], t.Adopted = adopted.Name, append(t.Adopted, adopted.Name)
 	}
-	err = t.scan(store.TopicIDs, func(_, row []byte) { lastID = max(lastID, message.TopicID(le.Uint32(row))) })
-	t.rows.Stage(store.TopicIDs.Key(nil), le.AppendUint32(nil, uint32(min(uint64(lastID)+topicIDLeap, math.MaxUint32))))
+	err = t.scan(store.TopicIDs, func(_, row []byte) { lastID = max(lastID, topic.DecodeLastID(row)) })
+	t.rows.Stage(store.TopicIDs.Key(nil), topic.EncodeLastID(message.TopicID(min(uint64(lastID)+topicIDLeap, math.MaxUint32))))
 	return cmp.Or(err, failure)
 }
 
@@ -97,9 +96,8 @@ func (t *tables) mendTopics() (failure error) {
 func (t *tables) mendQueues() error {
 	ends := maps.Clone(t.indexEnds)
 	reached := func(key, value []byte) {
-		if _, ids, _ := bytes.Cut(key, []byte{0}); len(ids) == 8 && len(value) == 8 {
-			q := message.QueueID{Topic: message.TopicID(be.Uint32(ids)), Index: be.Uint32(ids[4:])}
-			ends[q] = max(ends[q], int64(le.Uint64(value)))
+		if q, next, ok := offset.DecodeRow(key, value); ok {
+			ends[q] = max(ends[q], next)
 		}
 	}
 	if err := cmp.Or(t.scan(store.Offsets, reached), t.scan(store.Lanes, reached)); err != nil {
@@ -131,18 +129,21 @@ func (t *tables) mendQueues() error {
 // listHeld lists the pending timers and undecided transactions whose messages are lost.
 // The broker deletes their rows when it comes to them.
 func (t *tables) listHeld() error {
-	list := func(kind string, id uint32, logOffset int64) {
+	list := func(kind string, id message.TopicID, logOffset int64) {
 		after, _ := slices.BinarySearchFunc(t.LostRecords, logOffset+1, func(s Span, offset int64) int { return cmp.Compare(s.First, offset) })
-		if name := t.topics[message.TopicID(id)]; name != "" && after > 0 && (t.LostRecords[after-1].Last < 0 || logOffset <= t.LostRecords[after-1].Last) {
+		if name := t.topics[id]; name != "" && after > 0 && (t.LostRecords[after-1].Last < 0 || logOffset <= t.LostRecords[after-1].Last) {
 			t.LostMessages = append(t.LostMessages, Loss{Topic: name, Kind: kind, LogOffset: logOffset})
 		}
 	}
 	return cmp.Or(
 		t.scan(store.Timers, func(key, value []byte) {
-			if len(value) == 4 { // or else it was recalled
-				list("timer", be.Uint32(value), int64(be.Uint64(key[8:])))
+			if _, logOffset, id, pending := timer.DecodeRow(key, value); pending {
+				list("timer", id, logOffset)
 			}
 		}),
-		t.scan(store.Halves, func(key, value []byte) { list("transaction", le.Uint32(value), int64(be.Uint64(key))) }),
+		t.scan(store.Halves, func(key, value []byte) {
+			logOffset, id := txn.DecodeRow(key, value)
+			list("transaction", id, logOffset)
+		}),
 	)
 }

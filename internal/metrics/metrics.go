@@ -64,6 +64,7 @@ var (
 	messagesOut  = define("rocketmq_messages_out_total", "Messages that consumers have been given.", "topic", "is_retry", "consumer_group")
 	bytesOut     = define("rocketmq_throughput_out_total", "Bytes of their bodies.", "topic", "is_retry", "consumer_group")
 	deadLettered = define("rocketmq_send_to_dlq_messages_total", "Messages that have become dead letters.", "topic", "is_retry", "consumer_group")
+	missed       = define("apogee_messages_dropped_unread_total", "Messages that expired before a group that was away had read them.", "topic", "is_retry", "consumer_group")
 	commits      = define("rocketmq_commit_messages_total", "Transactions that were committed.", "topic", "is_retry")
 	rollbacks    = define("rocketmq_rollback_messages_total", "Transactions that were rolled back.", "topic", "is_retry")
 	lagMessages  = define("rocketmq_consumer_lag_messages", "Messages beyond a group's committed offsets.", "topic", "is_retry", "consumer_group")
@@ -174,6 +175,8 @@ func (s scrape) traffic(a *admin.Service) {
 			s.add(bytesOut, count.Bytes, append(labels, group)...)
 		case meter.DeadLettered:
 			s.add(deadLettered, count.Messages, append(labels, group)...)
+		case meter.Missed:
+			s.add(missed, count.Messages, append(labels, group)...)
 		case meter.Committed:
 			s.add(commits, count.Messages, labels...)
 		default:

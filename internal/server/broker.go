@@ -97,7 +97,7 @@ func (c *site) begin(s *store.Store, post cluster.Post) (_ cluster.Broker, err e
 	} else if err := c.openFeatures(t, s); err != nil {
 		return nil, err
 	}
-	retainer.Topics, retainer.Offsets, retainer.Queries = t.Topics, t.Offsets, t.Queries
+	retainer.Topics, retainer.Offsets, retainer.Queries, retainer.Meter = t.Topics, t.Offsets, t.Queries, t.Meter
 
 	starts := []func() error{s.Start, t.Members.Start}
 	if s.Leads() {
@@ -165,7 +165,7 @@ func (c *site) openFeatures(t *tenure, s *store.Store) (err error) {
 	t.Locks = lock.New(s, t.Topics, t.Members, t.Offsets, c.ClientClock)
 	t.onStop(t.Locks.Close)
 	t.Repeats = repeat.New(s)
-	t.Retries = &retry.Service{Store: s, Topics: t.Topics, Groups: t.Groups, Timers: t.Timers, Locks: t.Locks, Meter: t.Meter}
+	t.Retries = &retry.Service{Store: s, Topics: t.Topics, Groups: t.Groups, Timers: t.Timers, Locks: t.Locks, Repeats: t.Repeats, Meter: t.Meter}
 	t.Queries = &query.Service{Store: s, Topics: t.Topics, Timers: t.Timers, Transactions: t.Transactions}
 	t.Sends = &send.Service{
 		Store: s, Topics: t.Topics, Members: t.Members, Timers: t.Timers, Transactions: t.Transactions, Retries: t.Retries,

@@ -135,3 +135,25 @@ func TestAGateTakesNoWordFromACopyWithNoLeader(t *testing.T) {
 		wantBodies(t, readable(), "other key 2")
 	})
 }
+
+func TestExpandingNoticesAGroupThatIsDown(t *testing.T) {
+	inWorld(t, func(w *world) {
+		names := w.nameServer()
+		a, b := w.broker("broker-a", server.AsyncMaster, 0).start(), w.broker("broker-b", server.AsyncMaster, 0).start()
+		w.ready(a, b)
+		for _, m := range []*machine{a, b} {
+			m.dial().createTopic("grown", 1)
+			m.dial().Call(wire.UpdateTopic, with(topicFields("marked", 1), fields{"order": true}), nil).OK()
+		}
+		_, err := w.operator().Expand(w.t.Context(), "grown", 4, false)
+		w.must(err)
+		a.kill()
+		w.within(time.Minute, "leaving the route", func() bool { return names.routeOf("grown") == "broker-b:3@3" })
+		for _, topic := range []string{"grown", "marked"} {
+			_, err = w.operator().Expand(w.t.Context(), topic, 12, false)
+			w.refused(err, "broker-a, which is not in its route")
+			_, err = w.operator().Expand(w.t.Context(), topic, 12, true)
+			w.must(err)
+		}
+	})
+}

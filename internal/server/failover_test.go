@@ -321,3 +321,22 @@ func TestALeaderWithAFullVolumeRefusesAndSaysSo(t *testing.T) {
 		m.dial().send("orders", 0, "d").OK()
 	})
 }
+
+func TestAFollowerWithAFullVolumeIsNotReady(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.voters(3)
+		m, full := group[2], new(atomic.Bool)
+		defer full.Store(false)
+		m.stop()
+		m.config.FS = newFillable(m.disk, full)
+		var err error
+		m.Server, err = server.Start(m.config)
+		w.must(err)
+		w.ready(group...)
+		full.Store(true)
+		group[0].dial().send("orders", 0, "a").OK()
+		w.within(time.Second, "saying so", func() bool { return !m.Ready() })
+		full.Store(false)
+		w.ready(m)
+	})
+}

@@ -207,3 +207,29 @@ func TestNoKeyIsReorderedThroughRepeatedGrowth(t *testing.T) {
 		})
 	}
 }
+
+func TestANewQueueWaitsForAMessageThatWasHeldPastTheCut(t *testing.T) {
+	b := start(t)
+	c, ordered := b.dial(), fields{"consumerGroup": "billing", "subscription": "k"}
+	c.createTopic("orders", 1)
+	c.lock("billing", "a", 0)
+	half := c.half("1", "TAGS", "k")
+	c.createTopic("orders", 2)
+	b.clock.Advance(65 * time.Second)
+	c.cutDone(1)
+	cut := c.end("orders", 0)
+	c.commit("billing", "orders", 0, cut)
+	b.cutPower()
+	c = b.dial()
+	c.decide(half, wire.Commit).OK()
+	next := c.send("orders", 1, "2", "TAGS", "k").OK().Int("queueOffset")
+	wantPull(t, c.pull("orders", 1, next, ordered), wire.PullNotFound, next, "")
+
+	b.cutPower()
+	c = b.dial()
+	wantPull(t, c.pull("orders", 1, next, ordered), wire.PullNotFound, next, "")
+	c.decide(c.half("sent after the cut"), wire.Commit).OK()
+	c.send("orders", 1, "3", "TAGS", "k").OK()
+	c.commit("billing", "orders", 0, cut+1)
+	wantPull(t, c.pull("orders", 1, next, ordered), wire.Success, next+2, "2 3")
+}

@@ -121,3 +121,20 @@ func TestAResetOfABadGroupNameStoresNothing(t *testing.T) {
 	b.cutPower() // a row with that key would stop the start
 	want(t, "a good group's offset", b.dial().offset("readers", "orders", 0), 0)
 }
+
+func TestALitePullConsumersPrefetchDoesNotLetItsStaleCommitIn(t *testing.T) {
+	b := start(t)
+	c, admin, consumer := b.dial(), b.dial(), pushConsumer("readers", "orders", "*")
+	consumer.Style = "CONSUME_ACTIVELY"
+	c.heartbeat("a", consumer)
+	c.fill("orders", 0, 10)
+	c.commitQuietly(10)
+	admin.reset(fields{"queueId": 0, "offset": 2})
+	wantPull(t, c.pull("orders", 0, 10, nil), wire.PullOffsetMoved, 2, "")
+	want(t, "the end of the prefetch", c.pull("orders", 0, 2, nil).OK().Int("nextBeginOffset"), 10)
+	c.commitQuietly(10)
+	want(t, "the offset", admin.offset("readers", "orders", 0), 2)
+	b.clock.Advance(30 * time.Second)
+	c.commitQuietly(10)
+	want(t, "the offset once it has had time", admin.offset("readers", "orders", 0), 10)
+}

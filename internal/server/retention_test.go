@@ -125,6 +125,8 @@ func TestAGroupHoldsWhatItHasNotReadUntilItHasBeenAwayTwoWeeks(t *testing.T) {
 	want(t, "the first offset, just after a start", b.wholePass().first("orders", 0), 40)
 	b.clock.Advance(time.Hour)
 	b.retain("the hold lapses", func(c *client) bool { return c.first("orders", 0) == 100 })
+	b.browser().call("GET /metrics", "").says(200,
+		`apogee_messages_dropped_unread_total{cluster="DefaultCluster",consumer_group="slow",is_retry="false",node_id="broker-a",topic="orders"} 60`+"\n")
 }
 
 func TestRetentionBySizeAndOfDeadLetters(t *testing.T) {

@@ -64,3 +64,25 @@ func TestDirectSendsToARetryTopic(t *testing.T) {
 	_, r := b.wantDueAfter(c, "%RETRY%billing", 10*time.Second)
 	want(t, "the retry", string(r.Body), "again")
 }
+
+func TestASendBackThatACrashLeftUnansweredIsStoredOnce(t *testing.T) {
+	b := start(t)
+	c := b.dial()
+	for range 2 { // one message object, sent twice on purpose
+		c.send("orders", 0, "twin", "UNIQ_KEY", "ID1").OK()
+	}
+	c.send("orders", 0, "dead", "UNIQ_KEY", "ID2").OK()
+	records := c.readAll("orders", 0)
+	for range 2 {
+		c.sendBack(records[0], nil)
+		c.sendBack(records[2], fields{"delayLevel": -1})
+		b.cutPower()
+		c = b.dial()
+	}
+	c.sendBack(records[1], nil)
+	c.send("markers", 0, "", "TIMER_DELAY_MS", "10001").OK()
+	b.clock.Advance(11 * time.Second)
+	c.await("markers", 0, 0)
+	wantBodies(t, c.readAll("%RETRY%billing", 0), "twin twin")
+	wantBodies(t, c.readAll("%DLQ%billing", 0), "dead")
+}

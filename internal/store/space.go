@@ -79,6 +79,7 @@ type space struct {
 	endSegment  atomic.Bool
 	ballast     sync.Mutex
 	warned      atomic.Bool
+	waitedAt    atomic.Pointer[time.Time] // when a write last found the volume full
 
 	// The store's lock guards these.
 	level   level
@@ -215,8 +216,15 @@ func (s *Store) waitForSpace() (again bool) {
 	if !s.space.warned.Swap(true) {
 		s.options.Log.Error("the volume is full, reserve and all; writes wait until some of it is freed", "dir", s.options.Dir)
 	}
+	s.space.waitedAt.Store(new(time.Now()))
 	time.Sleep(fullDiskRetry)
 	return !s.closing.Load()
+}
+
+// WaitsForSpace reports whether writes stand still because the volume is full, reserve and all.
+func (s *Store) WaitsForSpace() bool {
+	at := s.space.waitedAt.Load()
+	return at != nil && time.Since(*at) < 5*fullDiskRetry
 }
 
 // StopWaiting makes writes fail rather than wait for a full volume, so that a stop can finish.

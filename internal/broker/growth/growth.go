@@ -37,6 +37,8 @@ type step struct {
 	From int     `json:"from"`
 	To   int     `json:"to"`
 	Cuts []int64 `json:"cuts,omitempty"` // by parent; nil until logged
+	// CutBefore is the log offset after the cut: see late.go.
+	CutBefore int64 `json:"cutBefore,omitempty"`
 	// Span is set if parents may be in other broker groups. Cuts is then by their positions.
 	Span *Span `json:"span,omitempty"`
 
@@ -55,11 +57,13 @@ type Service struct {
 	others  Others // nil for a lone broker
 	gates   gates
 
-	// uncut has the steps of each topic that awaits a cut. The store's transaction guards it.
-	uncut map[message.TopicID][]step
+	// The store's transaction guards these.
+	uncut   map[message.TopicID][]step // the steps of each topic that awaits a cut
+	lastCut map[message.TopicID]step
 
 	mu        guard.RWMutex
 	committed map[message.TopicID][]step
+	lateCuts  map[message.QueueID]int64
 }
 
 func keyOf(id message.TopicID) []byte { return binary.BigEndian.AppendUint32(nil, uint32(id)) }
@@ -68,7 +72,8 @@ func keyOf(id message.TopicID) []byte { return binary.BigEndian.AppendUint32(nil
 func Open(s *store.Store, topics *topic.Registry, offsets *offset.Book, others Others, c clock.Clock) (*Service, error) {
 	g := &Service{
 		store: s, topics: topics, offsets: offsets, loop: clock.NewLoop(c), others: others,
-		uncut: map[message.TopicID][]step{}, committed: map[message.TopicID][]step{},
+		uncut: map[message.TopicID][]step{}, lastCut: map[message.TopicID]step{},
+		committed: map[message.TopicID][]step{}, lateCuts: map[message.QueueID]int64{},
 	}
 	topics.SetGuard(g.guard)
 	g.openGates(c)
@@ -83,7 +88,10 @@ func decode(row []byte) (steps []step, err error) {
 }
 
 func (g *Service) observe(key, value []byte) error {
-	if len(key) != 4 {
+	if len(key) == lateKeyBytes {
+		g.observeLate(key, value)
+		return nil
+	} else if len(key) != 4 {
 		return errors.New("the key is malformed")
 	}
 	id := message.TopicID(binary.BigEndian.Uint32(key))
@@ -125,14 +133,21 @@ func (g *Service) Close() {
 
 // Forget removes the growths of a deleted topic.
 func (g *Service) Forget(id message.TopicID) error {
-	return g.store.Update(func(tx *store.Tx) error {
+	err := g.store.Update(func(tx *store.Tx) error {
 		g.save(tx, id, nil)
 		return nil
 	})
+	return errors.Join(err, g.store.Purge(store.Growths, keyOf(id)))
 }
 
 func (g *Service) save(tx *store.Tx, id message.TopicID, steps []step) {
 	delete(g.uncut, id)
+	delete(g.lastCut, id)
+	for _, s := range steps {
+		if s.CutBefore != 0 {
+			g.lastCut[id] = s
+		}
+	}
 	if len(steps) == 0 {
 		if tx.Get(store.Growths, keyOf(id)) != nil {
 			tx.Delete(store.Growths, keyOf(id))
@@ -197,6 +212,7 @@ func (g *Service) logCuts() int64 {
 						s.cutAt = retryAt
 					}
 				} else if s.Cuts == nil && s.cutAt <= tx.Now() {
+					_, s.CutBefore = tx.Offsets()
 					for parent := range uint32(s.From) {
 						s.Cuts = append(s.Cuts, tx.End(message.QueueID{Topic: id, Index: parent}))
 					}
@@ -248,7 +264,7 @@ func (g *Service) Barrier(group string, t *topic.Topic, queue int) (barrier int6
 		queue %= s.From
 		first, until := g.store.Bounds(t.Queue(queue))
 		if s.Cuts != nil {
-			until = s.Cuts[queue]
+			until = max(s.Cuts[queue], g.lateCut(t.Queue(queue)))
 		}
 		consumed, err := g.offsets.Stored(group, t.Queue(queue))
 		if err != nil {

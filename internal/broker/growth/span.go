@@ -86,6 +86,8 @@ type Description struct {
 	HasMessages bool         `json:"hasMessages"`
 	// Totals are the lengths that the list of queues had before growths here, oldest first.
 	Totals []int `json:"totals,omitempty"`
+	// Shares are those that the last growth across groups found.
+	Shares []Share `json:"shares,omitempty"`
 }
 
 // Describe returns a topic's description.
@@ -99,7 +101,7 @@ func (g *Service) Describe(t *topic.Topic) Description {
 	defer g.mu.RUnlock()
 	for _, s := range g.committed[t.ID] {
 		if s.Span != nil {
-			d.Totals = slices.Clone(s.Span.Totals)
+			d.Totals, d.Shares = slices.Clone(s.Span.Totals), s.Span.Shares
 		} else if s.From < s.To {
 			d.Totals = append(d.Totals, s.From)
 		}

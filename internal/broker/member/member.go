@@ -56,7 +56,9 @@ type Consumer struct {
 // Values that the broker acts on.
 const (
 	Push          = "CONSUME_PASSIVELY"
+	Pull          = "CONSUME_ACTIVELY"
 	Pop           = "CONSUME_POP"
+	Java          = "JAVA"
 	FromLast      = "CONSUME_FROM_LAST_OFFSET"
 	FromTimestamp = "CONSUME_FROM_TIMESTAMP"
 )

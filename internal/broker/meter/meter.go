@@ -24,13 +24,14 @@ const (
 // A Kind is what is counted.
 type Kind uint8
 
-// The kinds. Out and DeadLettered are counted for each group.
+// The kinds. Out, DeadLettered and Missed are counted for each group.
 const (
 	In Kind = iota
 	Out
 	DeadLettered
 	Committed
 	RolledBack
+	Missed // dropped by retention while the group was away
 	kinds
 )
 

@@ -77,7 +77,8 @@ func (b *Book) Resetting(group string, t *topic.Topic, queue int) bool {
 	return r != nil && r.reset != nil
 }
 
-// Promoted says, before any client is served, that the old master may have had more messages.
+// Promoted says, before any client is served, that the old master, or this log before a repair
+// or after its backup, may have had more messages.
 // Their offsets will be given again, so a consumer that has read them would skip the new ones.
 // The ends are stored, since this copy may restart before such a consumer comes:
 //

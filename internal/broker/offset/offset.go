@@ -98,6 +98,12 @@ func decodeOffset(row []byte) int64 {
 	return int64(binary.LittleEndian.Uint64(row))
 }
 
+// DecodeRow reads a row of Offsets, or of another table that is laid out like it.
+func DecodeRow(key, value []byte) (q message.QueueID, offset int64, ok bool) {
+	c, ok := decodeCursor(key)
+	return c.queue, decodeOffset(value), ok
+}
+
 // Open loads the offsets of a store that has not started.
 func Open(s *store.Store, topics *topic.Registry, groups *group.Registry, members *member.Registry, c clock.Clock) (*Book, error) {
 	b := &Book{store: s, topics: topics, groups: groups, members: members, clock: c, leases: noLeases{}, notes: map[cursor]int64{}, moves: map[cursor]int64{}, readings: map[place]*Reading{}}
@@ -150,7 +156,7 @@ func (b *Book) commitIn(tx *store.Tx, c Commit) error {
 	at := cursor{c.Group, c.Topic.Queue(c.Queue)}
 	b.mu.Lock()
 	r := b.readingOf(c.Group, c.Topic, c.Queue, false)
-	fresh := r.accepts(c.Offset) && (c.ByTool || !b.beyondPromotion(r, at.queue, c.Offset))
+	fresh := (c.ByTool || !b.doubtsCommits(r)) && r.accepts(c.Offset) && (c.ByTool || !b.beyondPromotion(r, at.queue, c.Offset))
 	if fresh {
 		delete(b.notes, at) // it is older
 		b.noteCommit(r, c.Offset)
@@ -259,8 +265,8 @@ func (b *Book) cursors(yield func(message.QueueID, int64) bool) {
 	more := true
 	// The cost of an error is only that less stays cached.
 	_ = b.store.Scan(store.Offsets, nil, nil, func(key, value []byte) bool {
-		if c, ok := decodeCursor(key); ok {
-			more = yield(c.queue, decodeOffset(value))
+		if q, offset, ok := DecodeRow(key, value); ok {
+			more = yield(q, offset)
 		}
 		return more
 	})

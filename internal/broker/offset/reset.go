@@ -2,6 +2,7 @@ package offset
 
 import (
 	"errors"
+	"time"
 
 	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -22,6 +23,17 @@ type reset struct {
 	broadcasters map[member.Client]bool
 	heeded       bool
 	age          int // sweeps since it was heeded
+	// Until this time, even a commit within what has been pulled since may be stale.
+	doubtedUntil int64
+}
+
+// Java's lite pull consumer fetches ahead of its program, and when moved goes on committing its old
+// offset: until the program's next poll, and then for up to two rounds of 5 s. It repeats every commit.
+const litePullDoubt = 30 * time.Second
+
+// doubtsCommits needs the book's lock, and takes a nil reading.
+func (b *Book) doubtsCommits(r *Reading) bool {
+	return r != nil && r.reset != nil && b.clock.Now().UnixMilli() < r.reset.doubtedUntil
 }
 
 func (b *Book) newReset(group string, target int64) *reset {
@@ -62,6 +74,9 @@ func (b *Book) Redirect(r *Reading, client member.Client, from int64) int64 {
 	erase, c := pending.stored, r.cursor
 	if !pending.heeded {
 		pending.heeded, pending.stored, r.next = true, false, pending.target
+		if m := b.members.Find(client, c.group); m != nil && m.Style == member.Pull && m.Language == member.Java {
+			pending.doubtedUntil = b.clock.Now().Add(litePullDoubt).UnixMilli()
+		}
 	}
 	if sought := from < pending.target || from > r.next; sought && len(pending.broadcasters) == 0 {
 		r.reset = nil

@@ -90,7 +90,7 @@ func New(s *store.Store) *Tracker {
 func (t *Tracker) Suspect(tx *store.Tx, o *Origin, f Fingerprint, bornTime int64) (logOffset int64) {
 	if o == nil {
 		if logOffset = t.fresh.find(f, tx.Now()); logOffset == 0 {
-			logOffset = t.doubts.find(f, tx.Now()) // from before this tenure
+			logOffset = t.InDoubt(tx, f) // from before this tenure
 		}
 		return logOffset
 	}
@@ -113,6 +113,9 @@ func (t *Tracker) Suspect(tx *store.Tx, o *Origin, f Fingerprint, bornTime int64
 	}
 	return logOffset
 }
+
+// InDoubt returns the log offset of a message whose storing may not have been answered, or 0.
+func (t *Tracker) InDoubt(tx *store.Tx, f Fingerprint) int64 { return t.doubts.find(f, tx.Now()) }
 
 // Remember records a send whose id was made for it.
 func (t *Tracker) Remember(tx *store.Tx, f Fingerprint, logOffset int64) {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
@@ -167,6 +168,7 @@ func (p *pass) reportUnread(t *topic.Topic, offsets []int64, absent []offset.Rea
 		for queue, until := range offsets {
 			first, _ := p.Store.Bounds(t.Queue(queue))
 			if from := max(first, r.Offsets[queue]); from < until {
+				p.Meter.Add(meter.Key{Kind: meter.Missed, Topic: t.ID, Group: r.Group}, int(until-from), 0)
 				p.Log.Warn("dropping expired messages that an absent group has not read",
 					"group", r.Group, "lastRead", time.UnixMilli(r.LastRead).UTC(), "topic", t.Name, "queue", queue,
 					"messages", until-from, "firstOffset", from, "lastOffset", until-1, "diskFull", p.dropsAbsent)

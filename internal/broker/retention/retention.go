@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/apogee/apogee/internal/broker/meter"
 	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/query"
 	"github.com/apogee/apogee/internal/broker/topic"
@@ -42,6 +43,7 @@ type Service struct {
 	Topics  *topic.Registry
 	Offsets *offset.Book
 	Queries *query.Service
+	Meter   *meter.Meter
 	Time    time.Duration // of topics that set none
 	Clock   clock.Clock
 	Log     *slog.Logger

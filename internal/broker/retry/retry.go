@@ -3,12 +3,14 @@
 package retry
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/lock"
 	"github.com/apogee/apogee/internal/broker/meter"
+	"github.com/apogee/apogee/internal/broker/repeat"
 	"github.com/apogee/apogee/internal/broker/timer"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/buffer"
@@ -22,12 +24,13 @@ const firstLevel = 3
 
 // A Service takes back failed messages. Set every field.
 type Service struct {
-	Store  *store.Store
-	Topics *topic.Registry
-	Groups *group.Registry
-	Timers *timer.Service
-	Locks  *lock.Service
-	Meter  *meter.Meter
+	Store   *store.Store
+	Topics  *topic.Registry
+	Groups  *group.Registry
+	Timers  *timer.Service
+	Locks   *lock.Service
+	Repeats *repeat.Tracker
+	Meter   *meter.Meter
 }
 
 // A Failure says that a group could not consume a message.
@@ -76,7 +79,35 @@ func (s *Service) SendBack(f Failure) error {
 		s.Timers.PlanLevel(&m.Message, level)
 	}
 	m.ReconsumeTimes++
-	return s.Store.UpdateWhenRoom(func(tx *store.Tx) error { return s.copyTo(tx, name, config, &m) })
+	return s.Store.UpdateWhenRoom(func(tx *store.Tx) error {
+		if s.sentBackAlready(tx, name, &m) {
+			return nil
+		}
+		return s.copyTo(tx, name, config, &m)
+	})
+}
+
+// logOffsetDigits end an offset id. What comes before them is a leader's address.
+const logOffsetDigits = 16
+
+// sentBackAlready reports whether the same copy was stored just before a crash or a failover, and
+// has yet to be delivered or is a dead letter.
+func (s *Service) sentBackAlready(tx *store.Tx, name string, m *message.Stored) (same bool) {
+	t := s.Topics.Find(name)
+	if t == nil || tx.Dropped(t.ID) {
+		return false
+	}
+	at := s.Repeats.InDoubt(tx, repeat.FingerprintOf(t.ID, m.Properties.Get(message.UniqueID)))
+	origin := func(m *message.Stored) []byte {
+		id := m.Properties.Get(message.OriginID)
+		return id[max(len(id)-logOffsetDigits, 0):]
+	}
+	return at != 0 && s.Store.ReadAt(at, func(first *message.Stored) {
+		same = first.Queue.Topic == t.ID && first.ReconsumeTimes == m.ReconsumeTimes && bytes.Equal(origin(first), origin(m)) && bytes.Equal(first.Body, m.Body)
+		if same && topic.IsRetry(name) {
+			same, _ = s.Timers.Pending(first) // in doubt, twice is better than never
+		}
+	}) == nil && same
 }
 
 // Bury stores a message that a group has popped so many times as a dead letter.

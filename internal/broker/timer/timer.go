@@ -60,6 +60,17 @@ const recalled = 1
 
 func armed(row []byte) bool { return len(row) == 4 }
 
+// Row returns the row that makes a held message due at a time.
+func Row(due int64, held message.Position) (encoded, value []byte) {
+	return key{due, held.LogOffset}.encode(), valueOf(held.Queue.Topic)
+}
+
+// DecodeRow reads a row of Timers.
+func DecodeRow(encoded, value []byte) (due, logOffset int64, id message.TopicID, pending bool) {
+	k := decodeKey(encoded)
+	return k.due, k.logOffset, message.TopicID(binary.BigEndian.Uint32(value)), armed(value)
+}
+
 // New returns the timers of a store.
 func New(s *store.Store, topics *topic.Registry, g *growth.Service, levels Levels, c clock.Clock, log *slog.Logger) *Service {
 	return &Service{store: s, topics: topics, growth: g, levels: levels, clock: c, log: log, loop: clock.NewLoop(c)}
@@ -77,7 +88,8 @@ func (s *Service) Deliver(tx *store.Tx, t *topic.Topic, queue int, m *message.Me
 		return tx.Append(s.growth.Route(tx, t, queue), m)
 	}
 	held := tx.Append(t.Queue(queue).Held(), m)
-	tx.Put(store.Timers, key{m.Due, held.LogOffset}.encode(), valueOf(t.ID))
+	key, value := Row(m.Due, held)
+	tx.Put(store.Timers, key, value)
 	s.changedFrom = min(s.changedFrom, m.Due)
 	s.loop.WakeBy(m.Due)
 	return held
@@ -86,6 +98,7 @@ func (s *Service) Deliver(tx *store.Tx, t *topic.Topic, queue int, m *message.Me
 // Release is Deliver for a message that a timer or a transaction has held.
 func (s *Service) Release(tx *store.Tx, t *topic.Topic, m *message.Stored) {
 	if at := s.Deliver(tx, t, m.Queue.Number(), &m.Message); m.Due == 0 {
+		s.growth.Released(tx, m, at)
 		s.Released(tx, t, &m.Message, at)
 	}
 }
@@ -142,8 +155,7 @@ func (s *Service) Forget(id message.TopicID) error {
 // Each shows visit the timers in order, from a due time and a log offset on, until it returns false.
 func (s *Service) Each(due, logOffset int64, visit func(due, logOffset int64, id message.TopicID, pending bool) bool) error {
 	return s.store.Scan(store.Timers, nil, key{due, logOffset}.encode(), func(encoded, row []byte) bool {
-		k := decodeKey(encoded)
-		return visit(k.due, k.logOffset, message.TopicID(binary.BigEndian.Uint32(row)), armed(row))
+		return visit(DecodeRow(encoded, row))
 	})
 }
 

@@ -84,6 +84,16 @@ func Decode(name string, row []byte) (*Topic, error) {
 	return t, json.Unmarshal(row, t)
 }
 
+// EncodeLastID returns the row of the table TopicIDs.
+func EncodeLastID(id message.TopicID) []byte {
+	return binary.LittleEndian.AppendUint32(nil, uint32(id))
+}
+
+// DecodeLastID reads it.
+func DecodeLastID(row []byte) message.TopicID {
+	return message.TopicID(binary.LittleEndian.Uint32(row))
+}
+
 func (r *Registry) observe(key, value []byte) error {
 	t, err := Decode(string(key), value)
 	if err != nil {
@@ -242,13 +252,13 @@ func (r *Registry) save(tx *store.Tx, t *Topic) error {
 	}
 	if t.ID == 0 {
 		if row := tx.Get(store.TopicIDs, nil); row != nil {
-			t.ID = message.TopicID(binary.LittleEndian.Uint32(row))
+			t.ID = DecodeLastID(row)
 		}
 		if tx.Count(store.Topics) >= MaxTopics || t.ID == math.MaxUint32 {
 			return refusal.Forbidden.Errorf("this broker has its limit of %d topics; delete some, or add a broker", MaxTopics)
 		}
 		t.ID++
-		tx.Put(store.TopicIDs, nil, binary.LittleEndian.AppendUint32(nil, uint32(t.ID)))
+		tx.Put(store.TopicIDs, nil, EncodeLastID(t.ID))
 		tx.AddCount(store.Topics, 1)
 	}
 	row, err := json.Marshal(t)

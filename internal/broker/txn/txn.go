@@ -63,6 +63,17 @@ func decodeRow(b []byte) (r row, ok bool) {
 	return row{message.TopicID(le.Uint32(b)), le.Uint32(b[4:]), int64(le.Uint64(b[8:])), b[16:]}, true
 }
 
+// Row returns the row of a half message that has yet to be checked.
+func Row(held message.Position, group []byte, firstCheck int64) (key, value []byte) {
+	return keyOf(held.LogOffset), row{topic: held.Queue.Topic, nextCheck: firstCheck, group: group}.encode()
+}
+
+// DecodeRow returns the half message that a row of Halves is for.
+func DecodeRow(key, value []byte) (logOffset int64, id message.TopicID) {
+	r, _ := decodeRow(value) // observe checks it
+	return int64(binary.BigEndian.Uint64(key)), r.topic
+}
+
 // A Service is the broker's transactions. Start it after the store and close it before.
 // It owns the table Halves.
 type Service struct {
@@ -126,7 +137,8 @@ func (s *Service) Admit(sender member.Client, m *message.Message) (Ask, error) {
 // Prepare stores a half message.
 func (s *Service) Prepare(tx *store.Tx, t *topic.Topic, queue int, m *message.Message, a Ask) message.Position {
 	held := tx.Append(t.Queue(queue).Held(), m)
-	tx.Put(store.Halves, keyOf(held.LogOffset), row{topic: t.ID, nextCheck: tx.Now() + a.Immunity.Milliseconds(), group: a.Group}.encode())
+	key, value := Row(held, a.Group, tx.Now()+a.Immunity.Milliseconds())
+	tx.Put(store.Halves, key, value)
 	return held
 }
 
@@ -157,8 +169,7 @@ func (s *Service) Checks(logOffset int64) int {
 // Each shows visit the undecided from a log offset on, until it returns false.
 func (s *Service) Each(from int64, visit func(logOffset int64, id message.TopicID) bool) error {
 	return s.store.Scan(store.Halves, nil, keyOf(from), func(key, value []byte) bool {
-		r, _ := decodeRow(value) // observe has checked it
-		return visit(int64(binary.BigEndian.Uint64(key)), r.topic)
+		return visit(DecodeRow(key, value))
 	})
 }
 
