@@ -41,4 +41,5 @@ changelog:
   disable: true
 
 release:
+  github: {owner: apogee, name: apogee}
   draft: true

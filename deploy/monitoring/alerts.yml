@@ -67,7 +67,8 @@ groups:
         annotations:
           summary: "Delayed messages and retries on {{ $labels.node_id }} are over 30 s late."
       - alert: ApogeeTransactionsUndecided
-        expr: min_over_time(rocketmq_half_messages[15m]) > 1000
+        expr: rocketmq_half_messages > 1000
+        for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node_id }} has {{ $value }} undecided transactions. Run: apogee transaction list"
