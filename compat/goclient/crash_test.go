@@ -3,6 +3,7 @@ package goclient
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -65,6 +66,25 @@ func TestOffsetSurvivesAKill(t *testing.T) {
 	must(t, s.server.Start())
 
 	s.subscribe("*").awaitExactly(harness.Patience, sent[3:]...)
+}
+
+// Left alone, the client would wait 30 s for an answer to its held pull, and then for its next heartbeat.
+func TestAPushConsumerGoesOnSoonAfterARestart(t *testing.T) {
+	harness.ApogeeOnly(t, "refuses its pulls until its next heartbeat")
+	s := newScenario(t, harness.Own(t, harness.Options{}))
+	s.createTopic(1)
+	s.send(s.message("before"))
+	began, in := time.Now(), s.subscribe("*")
+	in.await(harness.Patience, 1)
+	time.Sleep(time.Until(began.Add(2 * time.Second))) // past the heartbeat that follows its start by a second
+
+	must(t, s.server.Stop())
+	must(t, s.server.Start())
+
+	s.send(s.message("after"))
+	for count := 2; !slices.Contains(in.bodies(), "after"); count++ { // the first may come again
+		in.await(12*time.Second, count)
+	}
 }
 
 // A ledger knows what was sent and what was acknowledged. A message's whole content follows

@@ -57,6 +57,16 @@ func TestAHeldPullWakesForAMatchOnly(t *testing.T) {
 	wantPull(t, c.Await(held), wire.Success, 2, "wanted")
 }
 
+func TestAStopAnswersHeldPulls(t *testing.T) {
+	b := start(t)
+	c := b.dial()
+	c.createTopic("orders", 1)
+	held := c.Send(wire.PullMessage, with(pullFields("readers", "orders", 0, 0), fields{"sysFlag": mayWait}), nil)
+	c.settle()
+	b.shutDown()
+	c.Await(held).Want(wire.ServiceNotAvailable, "stopping")
+}
+
 func TestAHeldPullEndsOnTime(t *testing.T) {
 	b := start(t)
 	c := b.dial()

@@ -148,7 +148,7 @@ type session struct {
 	promptedAt time.Time
 
 	mu        sync.Mutex
-	held      map[*pull.Pull]struct{}
+	held      map[*pull.Pull]wire.Header
 	heldBytes int64
 	finishing bool // pulls may not wait
 	closed    bool
@@ -163,7 +163,7 @@ func (d *Door) Open(conn *transport.Conn) relay.Session {
 		storeHost: netip.AddrPortFrom(cmp.Or(d.Advertised.Addr(), conn.Local().Addr()), d.Advertised.Port()),
 		extra:     message.Properties{}.Append(message.Region, region).Append(message.Cluster, d.Cluster).Append(message.TraceOn, "true"),
 		slots:     make(chan struct{}, maxBackground),
-		held:      map[*pull.Pull]struct{}{},
+		held:      map[*pull.Pull]wire.Header{},
 	}
 	s.idle.L, s.hurry = &s.mu, make(chan struct{})
 	s.alive, s.end = context.WithCancel(context.Background())

@@ -17,7 +17,7 @@ func (s *session) hold(request wire.Header, p *pull.Pull, last pull.Result) (boo
 	if !p.MayWait() {
 		return false, nil
 	}
-	if open, err := s.addHeld(p); !open || err != nil {
+	if open, err := s.addHeld(request, p); !open || err != nil {
 		return false, err
 	}
 	held := p.Hold(last, func() {
@@ -39,7 +39,7 @@ func (s *session) hold(request wire.Header, p *pull.Pull, last pull.Result) (boo
 	return held, nil
 }
 
-func (s *session) addHeld(p *pull.Pull) (open bool, err error) {
+func (s *session) addHeld(request wire.Header, p *pull.Pull) (open bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -52,7 +52,7 @@ func (s *session) addHeld(p *pull.Pull) (open bool, err error) {
 		return false, refusal.Unavailable.Errorf("waiting pulls take their limit of %d MiB on this broker; "+
 			"stop idle consumers, use fewer queues, or raise its limit on memory", s.MaxHeldPullBytes>>20)
 	}
-	s.held[p], s.heldBytes = struct{}{}, s.heldBytes+p.Bytes
+	s.held[p], s.heldBytes = request, s.heldBytes+p.Bytes
 	return true, nil
 }
 
@@ -83,13 +83,19 @@ func (s *session) Finish() {
 	}
 }
 
+var errStopping = refusal.Unavailable.Errorf("the broker is stopping; pull again in a moment")
+
+// cancelHeldPulls refuses them, since the Go client waits out its 30 s for an answer even when the connection
+// has closed. Told that there is nothing new, it would ask again at once. A follower asks the next leader.
 func (s *session) cancelHeldPulls() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
-	for p := range s.held {
+	for p, request := range s.held {
 		p.Cancel()
-		s.removeHeld(p)
+		if s.removeHeld(p); !s.conn.Relayed() {
+			s.conn.Refuse(request, errStopping).Post(0)
+		}
 	}
 	s.idle.Broadcast()
 }
