@@ -18,7 +18,7 @@ import (
 var (
 	quoted = regexp.MustCompile(`'[^']*'|"[^"]*"`)
 	// The binary where a shell takes a command, and its words up to the next operator.
-	invocation = regexp.MustCompile(`(?:^|[|;&(] *)(?:(?:\w+=\S+|sudo|go run) )*(?:\S*/)?apogee ([^|;&<>)]+)`)
+	invocation = regexp.MustCompile(`(?:^|[|;&(] *| -- )(?:(?:\w+=\S+|sudo|go run) )*(?:\S*/)?apogee ([^|;&<>)]+)`)
 
 	helpFlag       = regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)`)
 	helpCommands   = regexp.MustCompile(`(?s)Available Commands:\n(.*?)\n\n`)
@@ -104,6 +104,7 @@ func TestAWrongCommandIsFound(t *testing.T) {
 	t.Parallel()
 	binary := newTree(t)
 	for line, want := range map[string]string{
+		"kubectl exec a -- apogee cluster state":      "no subcommand state",
 		"apogee topics list":                          "no subcommand topics",
 		"apogee topic make orders":                    "no subcommand make",
 		"go run ./cmd/apogee serve --port=1":          "no flag --port",

@@ -42,15 +42,19 @@ var notRun = map[section]struct {
 	blocks int
 	reason string
 }{
-	{readme, "With RocketMQ 5's SDKs"}: {1, "compat/python installs the same release once for all its tests, and runs the program"},
-	{"docs/format.md", "Versions"}:     {1, "it writes the fixtures of a format that does not exist yet"},
+	{readme, "With RocketMQ 5's SDKs"}:   {1, "compat/python installs the same release once for all its tests, and runs the program"},
+	{"docs/format.md", "Versions"}:       {1, "it writes the fixtures of a format that does not exist yet"},
+	{"docs/deploying.md", "The binary"}:  {2, "compat/install installs it from a clone, and scripts/check-release runs GoReleaser, which takes minutes"},
+	{"docs/deploying.md", "systemd"}:     {1, "it changes the machine; compat/install starts the unit's command"},
+	{"docs/deploying.md", "A container"}: {2, "it needs a container engine; compat/install starts the files' commands"},
+	{"docs/deploying.md", "Kubernetes"}:  {1, "it needs a cluster; compat/install starts the pods' commands"},
 }
 
 var (
 	// compat/examples runs each example, and compares what the pages say that it prints.
 	runsExample = regexp.MustCompile(`^(?:go -C examples run \./(\w+)|examples/(\w+)/run)$`)
-	// These start tests or benchmarks, which a test cannot wait for. What they name must exist.
-	runsTests = regexp.MustCompile(`^(?:\w+=\S+ )*(?:go (?:-C \S+ )?test\b|((?:scripts|bench|\.ci)/[\w-]+))`)
+	// These start tests or benchmarks, which a test cannot wait for, or read their profiles. What they name must exist.
+	runsTests = regexp.MustCompile(`^(?:\w+=\S+ )*(?:go (?:-C \S+ )?(?:test|tool pprof)\b|((?:scripts|bench|\.ci)/[\w-]+))`)
 
 	// Go and Java are in snippets_test.go. A properties block is a file of the shell block that follows it.
 	languages = []string{"sh", "go", "java", "properties", "python", "sql", "yaml", "text"}
