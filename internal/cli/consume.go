@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/apogee/apogee/client"
+	"github.com/apogee/apogee/internal/operate"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/wire"
 )
@@ -124,9 +125,7 @@ func isMissing(ctx context.Context, f *pflag.FlagSet, topic string) bool {
 func parsePosition(text string) (client.Position, error) {
 	if p, known := map[string]client.Position{"": {}, "first": client.First(), "last": client.Last()}[strings.ToLower(text)]; known {
 		return p, nil
-	} else if age, err := time.ParseDuration(text); err == nil {
-		return client.AtTime(time.Now().Add(-age.Abs())), nil
-	} else if at, err := time.Parse(time.RFC3339, text); err == nil {
+	} else if at, ok := operate.ParseTime(text, time.Now()); ok {
 		return client.AtTime(at), nil
 	}
 	return client.Position{}, fmt.Errorf("--from is %q; use first, last, an age such as 15m, or a time such as 2027-03-01T09:00:00Z", text)

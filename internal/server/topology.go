@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/apogee/apogee/internal/address"
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
@@ -41,12 +42,10 @@ func (n node) String() string { return net.JoinHostPort(n.host, strconv.Itoa(n.p
 func (n node) above(offset int) string { return node{n.host, n.port + offset}.String() }
 
 func parseNode(text string, defaultPort int) (node, error) {
-	n := node{strings.ToLower(strings.Trim(text, "[]")), defaultPort}
-	if host, port, err := net.SplitHostPort(text); err == nil {
-		number, _ := strconv.ParseUint(port, 10, 16)
-		n = node{strings.ToLower(host), int(number)}
-	}
-	if n.host == "" || n.port == 0 {
+	host, port, err := address.Split(text)
+	number, _ := strconv.Atoi(port) // 0 if it has none
+	n := node{strings.ToLower(host), cmp.Or(number, defaultPort)}
+	if err != nil || n.port == 0 {
 		return n, fmt.Errorf("--peers has %q; give each peer as host or host:port, and this node a fixed port", text)
 	}
 	return n, nil

@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"cmp"
+
 	"github.com/apogee/apogee/internal/broker"
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/broker/offset"
