@@ -62,7 +62,7 @@ func commandLine(t *testing.T, nodes []node, i int) string {
 	return line
 }
 
-// deploy starts the nodes, restarts the first, and passes a message through them. With a password, they must refuse strangers.
+// deploy starts the nodes, and passes a message through them. With a password, they must refuse strangers.
 func deploy(t *testing.T, site *recipe.Site, adminPassword string, nodes ...node) {
 	t.Helper()
 	var nameServers []string
@@ -94,11 +94,12 @@ func deploy(t *testing.T, site *recipe.Site, adminPassword string, nodes ...node
 		}
 	}
 
-	// Before any client, for which a node with peers would stay 35 s.
-	site.On(machines[0]).Stop()
-	site.On(machines[0]).Restart()
-	site.AwaitHealthy()
 	send(t, nameServers, adminPassword)
+	if len(nodes) == 1 { // one with peers takes 35 s to stop, which package deploy waits for
+		site.On(machines[0]).Stop()
+		site.On(machines[0]).Restart()
+		site.AwaitHealthy()
+	}
 	receive(t, nameServers, adminPassword)
 }
 
