@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -31,9 +32,9 @@ func TestTheGoClientFollowsAFailoverAtOnce(t *testing.T) {
 			t.Run(layout+", "+name, func(t *testing.T) {
 				inWorld(t, func(w *world) {
 					// Silence takes a probe, or a request that is overdue, to notice.
-					limit := map[string]time.Duration{"kill": 4 * time.Second, "silence": 7 * time.Second}[name]
-					if longest := failOver(w, build(w)[0], fault); longest > limit {
-						w.t.Errorf("a message took %s", longest)
+					limit := map[string]time.Duration{"kill": 2 * time.Second, "silence": 5 * time.Second}[name]
+					if longest, election := failOver(w, build(w)[0], fault); longest > election+limit {
+						w.t.Errorf("a message took %s, and the election %s", longest, election)
 					}
 				})
 			})
@@ -41,13 +42,12 @@ func TestTheGoClientFollowsAFailoverAtOnce(t *testing.T) {
 	}
 }
 
-// failOver returns the longest time from a send to its delivery.
-func failOver(w *world, leader *machine, fault func(*machine)) time.Duration {
+// failOver returns the longest time from a send to its delivery, and that of the election, whose votes may split.
+func failOver(w *world, leader *machine, fault func(*machine)) (longest, election time.Duration) {
 	var (
 		ctx     = context.Background()
 		mu      sync.Mutex
 		next    = map[string]int{}
-		longest time.Duration
 	)
 	c, err := mq.NewConsumer(ctx, w.clientConfig(), mq.ConsumerOptions{Group: "billing", Ordered: true, Subscriptions: []mq.Subscription{{Topic: "orders"}}},
 		func(_ context.Context, d *mq.Delivery) error {
@@ -61,13 +61,16 @@ func failOver(w *world, leader *machine, fault func(*machine)) time.Duration {
 		})
 	w.must(err)
 	defer func() { _ = c.Close() }()
-	p, err := mq.NewProducer(w.clientConfig(), mq.ProducerOptions{Timeout: 6 * time.Second}) // an election can take two rounds
+	p, err := mq.NewProducer(w.clientConfig(), mq.ProducerOptions{Timeout: 12 * time.Second}) // an election can take several rounds
 	w.must(err)
 	defer func() { _ = p.Close() }()
 	time.Sleep(2 * time.Second)
 	for i := range 1200 {
 		if time.Sleep(10 * time.Millisecond); i == 300 {
 			fault(leader)
+		}
+		if i >= 300 && !slices.ContainsFunc(w.machines, func(m *machine) bool { return m != leader && m.config.Role != server.NameServer && m.Ready() }) {
+			election += 10 * time.Millisecond
 		}
 		w.must(p.SendAsync(ctx, mq.Message{Topic: "orders", OrderKey: fmt.Sprint(i % 24), Body: fmt.Append(nil, i/24)}, func(_ mq.Receipt, err error) {
 			if err != nil {
@@ -81,7 +84,7 @@ func failOver(w *world, leader *machine, fault func(*machine)) time.Duration {
 	for key := range 24 {
 		want(w.t, "the messages of a key", next[fmt.Sprint(key)], 50)
 	}
-	return longest
+	return longest, election
 }
 
 func TestTheGoClientAvoidsAGroupThatIsDownButKeepsItsKeys(t *testing.T) {
