@@ -26,9 +26,10 @@ func TestFromACloneAndItsArchive(t *testing.T) {
 	origin, clone, bin := filepath.Join(dir, "origin.git"), filepath.Join(dir, "clone"), filepath.Join(dir, "bin")
 	commit := publish(t, origin)
 	run(t, dir, "git", "clone", "--quiet", "file://"+origin, clone)
-	// Without cgo, the libraries are in the build cache from the harness's own build.
-	// The flag is Go's default, which GOFLAGS may have turned off.
-	run(t, clone, "env", "GOBIN="+bin, "CGO_ENABLED=0", "go", "install", "-buildvcs=auto", "./cmd/apogee")
+	// Without cgo, the libraries are in the build cache from the harness's own build. Apogee's packages are
+	// not, being in a new directory, and compile sooner unoptimised. -buildvcs is Go's default, whatever GOFLAGS says.
+	run(t, clone, "env", "GOBIN="+bin, "CGO_ENABLED=0",
+		"go", "install", "-buildvcs=auto", "-gcflags=./...=-N -l -dwarf=false", "-ldflags=-w", "./cmd/apogee")
 	archive := pack(t, clone, bin)
 	must(t, os.RemoveAll(clone))
 
