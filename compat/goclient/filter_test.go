@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/apache/rocketmq-client-go/v2"
 	"github.com/apache/rocketmq-client-go/v2/consumer"
 
 	"github.com/apogee/apogee/compat/internal/harness"
@@ -27,6 +28,23 @@ func TestSQL92Filter(t *testing.T) {
 	}, accept)
 
 	in.awaitExactly(harness.Patience, "match", "last match")
+}
+
+func TestAPollingConsumerFiltersBySQL92(t *testing.T) {
+	harness.ApogeeOnly(t, "believes the client that the expression is a tag, and so skips every message")
+	s := withTopic(t, 1)
+	for _, price := range []string{"5", "50"} {
+		m := s.message(price)
+		m.WithProperty("price", price)
+		s.send(m)
+	}
+	c, err := rocketmq.NewPullConsumer(s.consumerOptions(s.group, nil)...)
+	must(t, err)
+	must(t, c.Subscribe(s.topic, consumer.MessageSelector{Type: consumer.SQL92, Expression: "price > 10"}))
+	must(t, c.Start())
+	t.Cleanup(func() { _ = c.Shutdown() })
+
+	equal(t, "polled", s.poll(c, 1), []string{"50"})
 }
 
 func TestMembersWithDifferentTags(t *testing.T) {

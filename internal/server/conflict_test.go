@@ -6,6 +6,7 @@ import (
 
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/wire"
+	"github.com/apogee/apogee/internal/wire/wiretest"
 )
 
 var asPushed = fields{"consumerGroup": "billing", "sysFlag": 0, "subVersion": 1}
@@ -92,6 +93,25 @@ func TestSQL92(t *testing.T) {
 	wantPull(t, c.pull("orders", 0, 0, fields{"expressionType": "SQL92", "subscription": "amount > 5"}), wire.Success, 3, "50 500")
 	bad := wire.ClientCheck{Subscription: wire.Subscription{Language: "SQL92", Expression: "amount != 5"}}
 	c.Call(wire.CheckClientConfig, nil, bad).Want(wire.SubscriptionInvalid, "column 8")
+}
+
+func TestSQL92ThatTheGoPullConsumerCallsATag(t *testing.T) {
+	c := start(t).dial()
+	c.send("orders", 0, "small", "amount", "5", "TAGS", "env=test").OK()
+	c.send("orders", 0, "large", "amount", "50", "TAGS", "b").OK()
+	c.Header.Language, c.Header.Version = wire.Go, 317
+	pull := func(expression string) *wiretest.Reply {
+		return c.pull("orders", 0, 0, fields{"expressionType": "TAG", "subscription": expression})
+	}
+	pull("amount > 10").Want(wire.SubscriptionNotExist)
+	wantPull(t, pull("b"), wire.Success, 2, "large")
+	wantPull(t, pull("a || b"), wire.Success, 2, "large")
+
+	consumer := pushConsumer("readers", "orders", "amount > 10")
+	consumer.Subscriptions[0].Language = "SQL92"
+	c.heartbeat("go", consumer)
+	wantPull(t, pull("amount > 10"), wire.Success, 2, "large")
+	wantPull(t, pull("env=test"), wire.Success, 2, "small")
 }
 
 func TestAMixedGroupSkipsNothingWhileItsMembersReturnFromARestart(t *testing.T) {

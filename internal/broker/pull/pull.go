@@ -4,6 +4,7 @@ package pull
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/filter"
@@ -48,6 +49,8 @@ type Request struct {
 	Version int64
 	// ChecksTags promises that the client filters by tag and does so again itself.
 	ChecksTags bool
+	// Mislabels says that the client may call an Expression in SQL92 a list of tags.
+	Mislabels bool
 }
 
 // A Status is how a pull turned out.
@@ -157,7 +160,12 @@ func (s *Service) setFilter(p *Pull, r *Request, m *member.Member) (err error) {
 	if m != nil {
 		subscription, known = m.Subscriptions[r.Topic]
 	}
-	switch {
+	switch mislabels := r.Mislabels && r.Expression != nil; {
+	case mislabels && known && r.Expression.Text == subscription.Text:
+		p.filter, err = subscription.Filter, subscription.Err
+	case mislabels && m == nil && s.mayBeSQL(r.Expression.Text):
+		// Taken for a tag, it would match nothing, and the client would commit past every message.
+		return errNoHeartbeat(r)
 	case r.Expression != nil:
 		p.filter, err = s.Filters.Compile(*r.Expression)
 		p.Bytes += r.Expression.Bytes()
@@ -167,10 +175,23 @@ func (s *Service) setFilter(p *Pull, r *Request, m *member.Member) (err error) {
 		p.filter, p.lenient, err = subscription.Filter, r.ChecksTags && subscription.Version < r.Version, subscription.Err
 	case !r.ChecksTags || s.Members.AnyFilters(r.Group, r.Topic):
 		// Were it sent everything, it might drop what another member wants.
-		return refusal.NoSubscription.Errorf("no heartbeat has said what group %s wants of topic %s; the next one will", r.Group, r.Topic)
+		return errNoHeartbeat(r)
 	}
 	if known && p.filter != nil && p.filter.Same(subscription.Filter) {
 		p.sharer = m
 	}
 	return err
+}
+
+func errNoHeartbeat(r *Request) error {
+	return refusal.NoSubscription.Errorf("no heartbeat has said what group %s wants of topic %s; the next one will", r.Group, r.Topic)
+}
+
+// mayBeSQL takes a lone word for a tag, since as a condition it is never true.
+func (s *Service) mayBeSQL(text string) bool {
+	if !strings.ContainsAny(text, "=<>( \t\n") {
+		return false
+	}
+	f, err := s.Filters.Compile(filter.Expression{Language: filter.SQL92, Text: text})
+	return err == nil && f != nil
 }

@@ -30,7 +30,8 @@ func (s *session) pull(request *wire.Command) error {
 		Queue: params.Int("queueId"), Offset: params.Int64("queueOffset"),
 		MaxMessages: params.Int("maxMsgNums"), MaxBytes: params.IntOr("maxMsgBytes", 0),
 		Commit: offset.None, Version: params.Int64Or("subVersion", 0),
-		// The Go client says TAG whatever it subscribes to.
+		// The stock Go client says TAG whatever it subscribes to. Apogee's own has a later version.
+		Mislabels:  request.Language == wire.Go && request.Version < wire.Version5,
 		ChecksTags: request.Language == wire.Java && filter.Expression{Language: language}.ByTag(),
 	}
 	if flags&wire.PullCommits != 0 {
