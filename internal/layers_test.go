@@ -29,7 +29,7 @@ var layers = []layer{
 	{"connections", "transport relay", "access protocol"},
 	{"routes", "namesrv announce", "protocol"},
 	{"broker", "broker/...", "storage access"},
-	{"copies", "cluster peer", "storage access protocol connections routes broker"},
+	{"copies", "cluster/... peer", "storage access protocol connections routes broker"},
 	{"operations", "datadir metrics operate", "storage access protocol client broker copies"},
 	{"classic door", "door/remoting", "access protocol connections broker"},
 	{"name server door", "door/nameserver", "access protocol connections routes"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/datadir"
 	"github.com/apogee/apogee/internal/store"
 )
@@ -35,13 +36,13 @@ func statusCommand() *cobra.Command {
 	return operatorCommand(&cobra.Command{
 		Use: "status", Short: "List every copy with its role and its lag", Args: cobra.NoArgs,
 		Example: "  apogee cluster status -n 10.0.0.1:9876",
-	}, onlyGroup, func(ctx context.Context, o *cluster.Operator, _ []string) (any, func(io.Writer), error) {
+	}, onlyGroup, func(ctx context.Context, o *control.Operator, _ []string) (any, func(io.Writer), error) {
 		groups, err := o.Status(ctx)
-		return append([]cluster.GroupStatus{}, groups...), func(out io.Writer) { printStatus(out, groups) }, err
+		return append([]control.GroupStatus{}, groups...), func(out io.Writer) { printStatus(out, groups) }, err
 	})
 }
 
-func printStatus(out io.Writer, groups []cluster.GroupStatus) {
+func printStatus(out io.Writer, groups []control.GroupStatus) {
 	if len(groups) == 0 {
 		fmt.Fprintln(out, "No broker is registered. One that is waiting says why in its log.")
 		return
@@ -81,7 +82,7 @@ copies the data. It gets its vote once it has caught up. Three voters fail over 
 		Example: "  apogee cluster add 10.0.0.4",
 	}
 	asSlave := command.Flags().Bool("slave", false, "let a removed node back with no vote")
-	return operatorCommand(command, onlyGroup, func(ctx context.Context, o *cluster.Operator, args []string) (any, func(io.Writer), error) {
+	return operatorCommand(command, onlyGroup, func(ctx context.Context, o *control.Operator, args []string) (any, func(io.Writer), error) {
 		groups, err := o.Add(ctx, args[0], *asSlave)
 		return change{Node: args[0], Groups: groups}, say("%s is added to %s.", args[0], strings.Join(groups, ", ")), err
 	})
@@ -93,7 +94,7 @@ func removeCommand() *cobra.Command {
 		Long: `Take a node out of its groups, whether it is running or lost. A leader hands over first.
 Its files are left as they are, and it stays out until it is added again.`,
 		Example: "  apogee cluster remove 10.0.0.3",
-	}, onlyGroup, func(ctx context.Context, o *cluster.Operator, args []string) (any, func(io.Writer), error) {
+	}, onlyGroup, func(ctx context.Context, o *control.Operator, args []string) (any, func(io.Writer), error) {
 		groups, err := o.Remove(ctx, args[0])
 		return change{Node: args[0], Groups: groups}, say("%s is removed from %s. If it runs, stop it.", args[0], strings.Join(groups, ", ")), err
 	})
@@ -105,7 +106,7 @@ func transferCommand() *cobra.Command {
 		Long: `Move a group's leadership, failing no request. A voter becomes the group's home, to which the
 leadership returns after a failure. A slave changes places with its master.`,
 		Example: "  apogee cluster transfer 10.0.0.2 --broker-name broker-a",
-	}, "the broker group, if the node has several", func(ctx context.Context, o *cluster.Operator, args []string) (any, func(io.Writer), error) {
+	}, "the broker group, if the node has several", func(ctx context.Context, o *control.Operator, args []string) (any, func(io.Writer), error) {
 		group, err := o.Transfer(ctx, args[0])
 		return change{Node: args[0], Groups: []string{group}}, say("%s leads %s.", args[0], group), err
 	})
@@ -124,7 +125,7 @@ With --data-dir and no NODE, a stopped copy or a backup of one is made able to r
 	}
 	force := command.Flags().Bool("force", false, "go ahead though another copy has, or may have, more of the log")
 	dir := command.Flags().String("data-dir", "", "the data of a copy that is not running")
-	return operatorCommand(command, "the broker group, if the node has several", func(ctx context.Context, o *cluster.Operator, args []string) (any, func(io.Writer), error) {
+	return operatorCommand(command, "the broker group, if the node has several", func(ctx context.Context, o *control.Operator, args []string) (any, func(io.Writer), error) {
 		if (*dir == "") == (len(args) == 0) {
 			return nil, nil, errors.New("name either a running node or a --data-dir; see apogee cluster promote --help")
 		} else if *dir != "" {

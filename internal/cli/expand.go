@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/apogee/apogee/internal/broker/growth"
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 )
 
 func expandCommand() *cobra.Command {
@@ -25,7 +25,7 @@ end of the topic's route: to its last group, or to a group whose name sorts afte
 	}
 	queues := command.Flags().Int("queues", 0, "the new total of write queues")
 	force := command.Flags().Bool("force", false, "go ahead though it reorders the keys of an ordered group")
-	return operatorCommand(command, "the group that gets the queues (default: the topic's last)", func(ctx context.Context, o *cluster.Operator, args []string) (any, func(io.Writer), error) {
+	return operatorCommand(command, "the group that gets the queues (default: the topic's last)", func(ctx context.Context, o *control.Operator, args []string) (any, func(io.Writer), error) {
 		if *queues <= 0 {
 			return nil, nil, errors.New("--queues is missing; give the new total, a multiple of the present one")
 		}

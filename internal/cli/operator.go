@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 )
 
 // An action is what an operator's command does. It returns what --json prints, and how to say that to people.
-type action func(ctx context.Context, o *cluster.Operator, args []string) (result any, show func(io.Writer), err error)
+type action func(ctx context.Context, o *control.Operator, args []string) (result any, show func(io.Writer), err error)
 
 // operatorCommand adds the flags that every command has which acts on a running cluster.
 func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobra.Command {
@@ -35,8 +35,8 @@ func operatorCommand(command *cobra.Command, groupHelp string, act action) *cobr
 		ctx, cancel := context.WithTimeout(command.Context(), *timeout)
 		defer cancel()
 		began := time.Now()
-		result, show, err := act(ctx, &cluster.Operator{
-			Groups: cluster.Groups{Pool: pool, NameServers: addresses}, Group: *group,
+		result, show, err := act(ctx, &control.Operator{
+			Groups: control.Groups{Pool: pool, NameServers: addresses}, Group: *group,
 			Progress: func(text string) {
 				if time.Since(began) > time.Second {
 					fmt.Fprintln(command.ErrOrStderr(), text)

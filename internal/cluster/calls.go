@@ -21,33 +21,33 @@ import (
 // A call is a request to the broker's port, which a RocketMQ broker refuses as unknown. It is
 // answered by the copy that gets it, whatever its role. Arguments and answers are JSON.
 const (
-	statusCall   = "status"
+	StatusCall   = "status"
 	joinCall     = "join"
 	termCall     = "term"
 	manifestCall = "manifest"
-	orderCall    = "order"
-	promoteCall  = "promote"
+	OrderCall    = "order"
+	PromoteCall  = "promote"
 
 	callTimeout  = 15 * time.Second
 	maxCallBytes = 64 << 10
 )
 
 // IsQuestion reports whether a call is one by which an operator sees the cluster.
-func IsQuestion(call string) bool { return call == statusCall }
+func IsQuestion(call string) bool { return call == StatusCall }
 
 // IsOrder reports whether a call is one by which an operator changes it.
-func IsOrder(call string) bool { return call == orderCall || call == promoteCall }
+func IsOrder(call string) bool { return call == OrderCall || call == PromoteCall }
 
-// call returns the request for a call. With no group's name, any group may answer.
-func call(name, group string, argument any) remote.Request {
+// Call returns the request for a call. With no group's name, any group may answer.
+func Call(name, group string, argument any) remote.Request {
 	body, _ := json.Marshal(argument) // text and numbers cannot fail
 	return remote.Request{Code: wire.ClusterCall, Fields: []string{"call", name, "group", group}, Body: body}
 }
 
 func askFor[T any](ctx context.Context, c *Copy, address, name string, argument any) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, amendTimeout+askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, amendTimeout+AskTimeout)
 	defer cancel()
-	return remote.Ask[T](ctx, c.Pool, address, call(name, c.Name, argument))
+	return remote.Ask[T](ctx, c.Pool, address, Call(name, c.Name, argument))
 }
 
 func (c *Copy) ask(ctx context.Context, address, name string, argument any) error {
@@ -67,7 +67,8 @@ type Report struct {
 	Status *replica.Status `json:"status"`
 }
 
-func (r *Report) hasLog() bool {
+// HasLog reports whether the copy has any of a group's data.
+func (r *Report) HasLog() bool {
 	return r.Status != nil && r.Status.Last.Index > 0 && r.Status.Roster != nil
 }
 
@@ -81,7 +82,7 @@ func (c *Copy) Report(ctx context.Context) Report {
 		r.Problem = *problem
 	}
 	if s := c.store.Load(); s != nil {
-		ctx, cancel := context.WithTimeout(ctx, askTimeout/4)
+		ctx, cancel := context.WithTimeout(ctx, AskTimeout/4)
 		defer cancel()
 		// Until it has applied its first entry, it cannot say whose log it has.
 		if status := s.Replica().Current(ctx); status.Last.Index == 0 || status.Roster.Lineage != 0 {
@@ -140,15 +141,15 @@ func (c *Copy) answer(ctx context.Context, name, group string, body []byte) (any
 	switch {
 	case group != "" && group != c.Name:
 		return nil, refusal.Invalid.Errorf("this port is %s's, not %.100q's; check the addresses and ports of the peers", c.Name, group)
-	case name == statusCall:
+	case name == StatusCall:
 		return c.Report(ctx), nil
 	case c.Network == nil:
 		return nil, refusal.Forbidden.Errorf("%s is a lone broker; to give it copies, restart it with --peers or as apogee broker", c.Name)
 	case name == joinCall:
 		return with(ctx, body, c.join)
-	case name == orderCall:
+	case name == OrderCall:
 		return with(ctx, body, c.obey)
-	case name == promoteCall:
+	case name == PromoteCall:
 		return with(ctx, body, c.promote)
 	case s == nil:
 		return nil, errors.New("this copy's data is not open")

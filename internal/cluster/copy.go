@@ -7,8 +7,6 @@
 //	govern.go   what a leader does for its group
 //	seek.go     what a copy does to find its place
 //	mend.go     the overhauls: catching up by files, rewinding, starting afresh, promotion
-//	operator.go, orders.go, expand.go   the command line's side of that
-//	groups.go   how other broker groups are reached
 //	calls.go    what copies and the command line ask of each other
 package cluster
 
@@ -127,7 +125,7 @@ func Start(o Options) (*Copy, error) {
 		c.Store.Network, c.relay = c.mesh, relay.NewSwitch(c.dialTunnel)
 	}
 	s, err := store.Open(c.Store)
-	if err != nil && (o.Network == nil || !isDamage(err)) {
+	if err != nil && (o.Network == nil || !disk.IsDamage(err)) {
 		c.stop()
 		return nil, err
 	}
@@ -149,11 +147,6 @@ func Start(o Options) (*Copy, error) {
 		}
 	}
 	return c, nil
-}
-
-func isDamage(err error) bool {
-	_, damaged := errors.AsType[*disk.DamageError](err)
-	return damaged
 }
 
 // An overhaul is a change that needs the store stopped.
@@ -192,7 +185,7 @@ func (c *Copy) live(s *store.Store, err error) error {
 		case errors.Is(err, store.ErrStateDamaged) && time.Since(rebuilt) > rebuildPause:
 			c.log.Error("starting again", "reason", err)
 			rebuilt = time.Now()
-		case isDamage(err):
+		case disk.IsDamage(err):
 			if o, err = c.awaitReplacement(err); err != nil {
 				return err
 			}

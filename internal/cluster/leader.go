@@ -1,10 +1,6 @@
 package cluster
 
 import (
-	"cmp"
-	"context"
-
-	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/store"
 )
 
@@ -21,32 +17,6 @@ func (c *Copy) Leader() (here Broker, address string) {
 		address = c.mesh.Address(status.Leader)
 	}
 	return nil, address
-}
-
-// ApogeeMasters returns the address of the master of each group in a cluster or in all, or "", but for
-// RocketMQ's groups. Only a master that is not among the known ones is asked which it is.
-func (g *Groups) ApogeeMasters(ctx context.Context, cluster string, known map[string]string) (map[string]string, error) {
-	brokers, err := g.Pool.Brokers(ctx, g.NameServers)
-	masters := map[string]string{}
-	for name, listings := range brokers {
-		master := ""
-		for _, listing := range listings {
-			master = cmp.Or(master, listing.Addresses[0])
-		}
-		addresses := remote.Addresses(listings)
-		if len(addresses) == 0 || cluster != "" && listings[0].Cluster != cluster {
-			continue
-		}
-		if before, ours := known[name]; !ours || before != master {
-			asking, cancel := context.WithTimeout(ctx, askTimeout)
-			_, failure := g.Pool.Call(asking, addresses[0], call(statusCall, name, nil))
-			if cancel(); failure != nil {
-				continue
-			}
-		}
-		masters[name] = master
-	}
-	return masters, err
 }
 
 // Space returns how much room this copy has, unless its data is not open.

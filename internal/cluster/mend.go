@@ -274,7 +274,7 @@ func (c *Copy) promote(ctx context.Context, p Promotion) error {
 	}
 	above := c.outranked.Load()
 	for _, r := range found.reports {
-		if r.hasLog() {
+		if r.HasLog() {
 			above = max(above, replica.Epoch(r.Status.Term))
 		}
 	}
@@ -294,7 +294,7 @@ func (c *Copy) promote(ctx context.Context, p Promotion) error {
 // promotionRisk says what a promotion could lose that need not be lost, or nothing.
 func promotionRisk(status *replica.Status, found *survey) string {
 	for _, r := range found.reports {
-		if r.hasLog() && r.Status.Last.After(status.Last) {
+		if r.HasLog() && r.Status.Last.After(status.Last) {
 			return fmt.Sprintf("%s has more of the log than this copy, so promote that one", r.Address)
 		}
 	}

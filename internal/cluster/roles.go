@@ -17,8 +17,8 @@ const (
 	handOverTimeout = time.Second
 	// A voter stands in for a missing master, in routes, for this long: through an election or two.
 	standInTime = 5 * time.Second
-	// routeLife is how long clients may go on using a route: their poll's 30 s, and a margin.
-	routeLife  = 35 * time.Second
+	// RouteLife is how long clients may go on using a route: their poll's 30 s, and a margin.
+	RouteLife  = 35 * time.Second
 	leavePoll  = 50 * time.Millisecond
 	leaveTries = 3
 )
@@ -300,7 +300,7 @@ func (c *Copy) Leave() {
 	c.reviewRoles()
 	for missing := time.Duration(0); missing < relay.Patience && c.relay.Clients() > 0; time.Sleep(leavePoll) {
 		status, exposed := group.Status(), c.exposedAt.Load()
-		if status.Leading || exposed == nil || time.Since(*exposed) >= routeLife || !status.Roster.Votes(status.ID) && status.Leader == 0 {
+		if status.Leading || exposed == nil || time.Since(*exposed) >= RouteLife || !status.Roster.Votes(status.ID) && status.Leader == 0 {
 			return
 		} else if missing += leavePoll; status.Leader != 0 && !status.Peers[status.Leader].Unfit {
 			missing = 0

@@ -15,7 +15,8 @@ import (
 
 const (
 	seekInterval = 250 * time.Millisecond
-	askTimeout   = time.Second
+	// AskTimeout is how long a copy is given to answer a question.
+	AskTimeout = time.Second
 	// A leader that misses a member asks this often whether that one has been promoted.
 	leaderSurveyInterval = 5 * time.Second
 	// A copy that finds no leader says so after this long: elections are quicker.
@@ -51,9 +52,9 @@ func (c *Copy) survey(ctx context.Context, roster *replica.Roster) (s survey) {
 		}
 	}
 	listed = slices.DeleteFunc(listed, func(address string) bool { return address == c.Self.Address || slices.Contains(known, address) })
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, AskTimeout)
 	defer cancel()
-	for i, answer := range remote.AskAll[Report](ctx, c.Pool, slices.Concat(known, listed), call(statusCall, c.Name, nil)) {
+	for i, answer := range remote.AskAll[Report](ctx, c.Pool, slices.Concat(known, listed), Call(StatusCall, c.Name, nil)) {
 		switch {
 		case answer.Err == nil:
 			answer.Value.Address = answer.Address
@@ -82,7 +83,7 @@ func (s *survey) leader() (leader *Report) {
 // only leaves the reports of one lineage. It returns the address of a copy of another that may lead.
 func (s *survey) only(lineage uint64) (rival string) {
 	s.reports = slices.DeleteFunc(s.reports, func(r Report) bool {
-		if !r.hasLog() || r.Status.Roster.Lineage == lineage {
+		if !r.HasLog() || r.Status.Roster.Lineage == lineage {
 			return false
 		} else if r.Status.Roster.Votes(r.Status.ID) {
 			rival = r.Address
@@ -130,7 +131,7 @@ func (k *seeker) step(ctx context.Context) {
 		k.lost = time.Now()
 	}
 	// A voter that has a place leaves a missing leader to the election, at first.
-	if !k.permitted || status.Leader != 0 || time.Since(k.lost) > askTimeout {
+	if !k.permitted || status.Leader != 0 || time.Since(k.lost) > AskTimeout {
 		k.report(ctx, k.seek(ctx, status))
 	}
 }
@@ -184,7 +185,7 @@ func (k *seeker) checkRank(ctx context.Context, status *replica.Status) {
 func (k *seeker) noteEpochs(found *survey) uint64 {
 	epoch := max(k.outranked.Load(), k.s.Replica().Status().Outranked)
 	for _, r := range found.reports {
-		if r.hasLog() {
+		if r.HasLog() {
 			epoch = max(epoch, replica.Epoch(r.Status.Term))
 		}
 	}
@@ -195,7 +196,7 @@ func (k *seeker) noteEpochs(found *survey) uint64 {
 // noteListedEpochs is noteEpochs, but also asks the name servers about a silent member that they
 // list as the master. That counts as its heartbeat, so it is not for every survey.
 func (k *seeker) noteListedEpochs(ctx context.Context, found *survey) uint64 {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, AskTimeout)
 	defer cancel()
 	for _, address := range found.silent {
 		if !slices.Contains(found.masters, address) {
@@ -280,7 +281,7 @@ func (k *seeker) seekEmpty(ctx context.Context, status *replica.Status, found *s
 		return k.follow(ctx, status, leader)
 	}
 	for _, r := range found.reports {
-		if r.hasLog() {
+		if r.HasLog() {
 			k.elder = r.Address
 		} else if r.Status == nil { // it is starting, or damaged
 			found.silent = append(found.silent, r.Address)
@@ -348,7 +349,7 @@ func (c *Copy) joining(id uint64) joining {
 // leadAlone lets a sole voter lead, unless it may have been replaced or have lost part of its log.
 func (k *seeker) leadAlone(ctx context.Context, status *replica.Status, found *survey) error {
 	for _, r := range found.reports {
-		if !r.hasLog() || replica.Epoch(r.Status.Term) != replica.Epoch(status.Term) {
+		if !r.HasLog() || replica.Epoch(r.Status.Term) != replica.Epoch(status.Term) {
 			continue
 		}
 		term, err := k.s.Replica().TermAt(ctx, r.Status.Applied.Index)

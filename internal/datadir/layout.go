@@ -93,7 +93,7 @@ func (s *survey) listLog() ([]commitlog.Extent, error) {
 	for _, number := range all {
 		if number&disk.Kept != 0 {
 			s.lastKept = number
-			if _, err := commitlog.ReadBundle(s.log(), nil, number, nil); isDamage(err) {
+			if _, err := commitlog.ReadBundle(s.log(), nil, number, nil); disk.IsDamage(err) {
 				p := &part{number: number}
 				if p.starts, err = s.firstLogOffset(number); err != nil {
 					return nil, err
@@ -106,15 +106,10 @@ func (s *survey) listLog() ([]commitlog.Extent, error) {
 	}
 	slices.SortFunc(s.headless, func(a, b *part) int { return cmp.Compare(a.starts, b.starts) })
 	layout, leftovers, err := commitlog.Layout(s.log(), placed)
-	if s.Files, s.spare = len(layout)+len(s.headless), leftovers; isDamage(err) { // a gap, which readLog finds too
+	if s.Files, s.spare = len(layout)+len(s.headless), leftovers; disk.IsDamage(err) { // a gap, which readLog finds too
 		err = nil
 	}
 	return layout, err
-}
-
-func isDamage(err error) bool {
-	_, damaged := errors.AsType[*disk.DamageError](err)
-	return damaged
 }
 
 var errFound = errors.New("found")

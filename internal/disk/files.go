@@ -36,6 +36,12 @@ func (d *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %s", d.Path, d.Offset, d.Reason)
 }
 
+// IsDamage reports whether err is or wraps a [DamageError].
+func IsDamage(err error) bool {
+	_, damaged := errors.AsType[*DamageError](err)
+	return damaged
+}
+
 // A header starts every file. Its fields are little-endian, as is all that Apogee stores.
 //
 //	magic (4) | format version (4) | fields | CRC-32C of all before (4)

@@ -68,7 +68,7 @@ func (x *Index) mending(f *file, read func() error) error {
 		defer f.mu.RUnlock()
 		return read()
 	}()
-	if _, damaged := errors.AsType[*disk.DamageError](err); err == nil || !damaged && !errors.Is(err, fs.ErrNotExist) {
+	if err == nil || !disk.IsDamage(err) && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	f.mu.Lock()

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -17,8 +16,6 @@ import (
 	"github.com/apogee/apogee/client"
 	"github.com/apogee/apogee/internal/auth"
 	"github.com/apogee/apogee/internal/broker/admin"
-	"github.com/apogee/apogee/internal/broker/send"
-	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/guard"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/remote"
@@ -180,25 +177,6 @@ func (c *Cluster) known(ctx context.Context, names ...string) error {
 	return err
 }
 
-// An Overview is every broker group at a glance.
-type Overview struct {
-	Brokers  []admin.Summary `json:"brokers"`
-	Laggards []admin.Backlog `json:"laggards" doc:"Those furthest behind, over the whole cluster"`
-	Reach
-}
-
-// Overview returns the cluster's.
-func (c *Cluster) Overview(ctx context.Context) (o Overview, err error) {
-	answers, reach, err := gather(ctx, c, admin.GetSummary, struct{}{})
-	o = Overview{Brokers: []admin.Summary{}, Reach: reach}
-	for _, a := range answers {
-		o.Brokers, o.Laggards = append(o.Brokers, a.value), append(o.Laggards, a.value.Laggards...)
-	}
-	o.Laggards = joinBacklogs(o.Laggards)
-	o.Laggards = o.Laggards[:min(len(o.Laggards), 10)]
-	return o, err
-}
-
 // join adds up the rows that have one key, and returns them in the keys' order.
 func join[Row any](rows []Row, key func(Row) string, add func(sum *Row, more Row)) []Row {
 	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(key(a), key(b)) })
@@ -211,61 +189,4 @@ func join[Row any](rows []Row, key func(Row) string, add func(sum *Row, more Row
 		}
 	}
 	return joined
-}
-
-// joinBacklogs returns the greatest first.
-func joinBacklogs(all []admin.Backlog) []admin.Backlog {
-	all = join(all, func(b admin.Backlog) string { return b.Group + " " + b.Topic }, func(sum *admin.Backlog, more admin.Backlog) {
-		sum.Lag, sum.Oldest = sum.Lag+more.Lag, admin.Earlier(sum.Oldest, more.Oldest)
-	})
-	slices.SortStableFunc(all, func(a, b admin.Backlog) int { return cmp.Compare(b.Lag, a.Lag) })
-	return all
-}
-
-// Nodes returns every copy of every broker group, with its role and how far behind it is.
-func (c *Cluster) Nodes(ctx context.Context) ([]cluster.GroupStatus, error) {
-	groups, err := (&cluster.Operator{Groups: cluster.Groups{Pool: c.Pool, NameServers: c.NameServers}}).Status(ctx)
-	if err != nil {
-		return nil, refusal.Unavailable.Errorf("%v", err)
-	}
-	return append([]cluster.GroupStatus{}, groups...), nil
-}
-
-// Send stores a message, as a producer would.
-func (c *Cluster) Send(ctx context.Context, m client.Message) (receipt client.Receipt, err error) {
-	pause, err := auth.CallerOf(ctx).Sending(1)
-	if err != nil {
-		return receipt, err
-	}
-	time.Sleep(pause)
-	c.mu.Lock()
-	if c.closed {
-		err = client.ErrClosed
-	} else if c.producer == nil {
-		config := client.Config{NameServers: strings.Join(c.NameServers, ";"), Dial: c.Dial, Logger: c.Log}
-		c.producer, err = client.NewProducer(config, client.ProducerOptions{Group: send.SharedGroup})
-	}
-	producer := c.producer
-	if c.mu.Unlock(); err == nil {
-		receipt, err = producer.Send(ctx, m)
-	}
-	for cause, kind := range map[error]refusal.Kind{client.ErrInvalid: refusal.Invalid, client.ErrNoTopic: refusal.NoTopic, client.ErrDenied: refusal.Forbidden} {
-		if errors.Is(err, cause) {
-			return receipt, kind.Errorf("%s", strings.TrimPrefix(err.Error(), "invalid: "))
-		}
-	}
-	if err != nil {
-		err = refusal.Unavailable.Errorf("%v", err)
-	}
-	return receipt, err
-}
-
-// Close waits for the messages that have been accepted.
-func (c *Cluster) Close() {
-	c.mu.Lock()
-	producer := c.producer
-	c.closed = true
-	if c.mu.Unlock(); producer != nil {
-		_ = producer.Close() // each sender is told its own outcome
-	}
 }

@@ -41,10 +41,9 @@ func (i identity) write(fs vfs.FS, path string) error {
 // loadIdentity reads the identity. In a cluster, a copy that has lost it becomes a new member.
 func (s *storage) loadIdentity(inCluster bool) error {
 	err := disk.ReadHeader(s.fs, s.identityPath, identityMagic, &s.identity)
-	_, damaged := errors.AsType[*disk.DamageError](err)
 	missing, empty := errors.Is(err, fs.ErrNotExist), s.log.LastIndex() == 0
 	switch {
-	case missing && empty, inCluster && (missing || damaged || err == nil && empty):
+	case missing && empty, inCluster && (missing || disk.IsDamage(err) || err == nil && empty):
 		s.identity = identity{ID: NewID()} // the first vote saves it, before any entry
 	case missing:
 		return fmt.Errorf("%s is missing, though the log is not empty; restore it from a copy", s.identityPath)

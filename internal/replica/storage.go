@@ -96,10 +96,9 @@ func catchUnreadable(f func() error) (err error) {
 // excuse tells Raft that an entry is gone if this copy can do without it: retention has just
 // taken it, or it is damaged and only another member needs it.
 func (s *storage) excuse(index uint64, err error) error {
-	_, damaged := errors.AsType[*disk.DamageError](err)
 	switch {
 	case index < s.log.FirstIndex():
-	case damaged && index <= s.applied && index < s.log.LastIndex():
+	case disk.IsDamage(err) && index <= s.applied && index < s.log.LastIndex():
 		s.damage = err
 	default:
 		panic(unreadable{err})

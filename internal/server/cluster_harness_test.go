@@ -14,7 +14,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/sim/memnet"
@@ -164,8 +164,8 @@ func (w *world) ready(machines ...*machine) {
 	time.Sleep(300 * time.Millisecond) // for the last word to reach everyone
 }
 
-func (w *world) operator() *cluster.Operator {
-	o := &cluster.Operator{Groups: cluster.Groups{Pool: w.pool}}
+func (w *world) operator() *control.Operator {
+	o := &control.Operator{Groups: control.Groups{Pool: w.pool}}
 	for _, m := range w.machines {
 		if m.config.Role != server.Broker {
 			o.NameServers = append(o.NameServers, m.at(9876))
@@ -188,7 +188,7 @@ func (w *world) refused(err error, saying string) {
 	}
 }
 
-func (w *world) copies(group string) []cluster.CopyStatus {
+func (w *world) copies(group string) []control.CopyStatus {
 	o := w.operator()
 	o.Group = group
 	if groups, _ := o.Status(context.Background()); len(groups) == 1 {

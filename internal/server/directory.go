@@ -11,6 +11,7 @@ import (
 
 	"github.com/apogee/apogee/internal/broker/admin"
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
 	"github.com/apogee/apogee/internal/peer"
 	"github.com/apogee/apogee/internal/refusal"
@@ -32,7 +33,7 @@ type directory struct {
 	// listening has, by the address that each of those advertises, where it listens.
 	listening map[string]string
 
-	others     *cluster.Groups // nil for a lone broker
+	others     *control.Groups // nil for a lone broker
 	dial       remote.Dialer
 	listing    atomic.Pointer[listing]
 	refreshing atomic.Bool

@@ -10,6 +10,7 @@ import (
 	"github.com/apogee/apogee/internal/announce"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/remote"
@@ -64,7 +65,7 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 			}
 			network.Announcer = announce.New(announce.Options{Cluster: c.Cluster, Name: seat.name, Address: network.Self.Address, Dial: dial, Log: site.log})
 			s.announcers = append(s.announcers, network.Announcer)
-			groups.others, network.AdoptCalls = &cluster.Groups{Pool: pool, NameServers: network.NameServers}, s.edge.Adopt
+			groups.others, network.AdoptCalls = &control.Groups{Pool: pool, NameServers: network.NameServers}, s.edge.Adopt
 			site.routes, site.others = network.Announcer, groups.others
 			site.published = func() {
 				ctx, cancel := context.WithTimeout(context.Background(), publishTimeout)

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net"
-	"net/http"
-	"sync/atomic"
 
 	"github.com/apogee/apogee/internal/transport"
 )
@@ -56,16 +53,4 @@ func limitsFor(memory, files int64) (limits, error) {
 		heldPullBytes:   min(maxHeldPullBytes, memory/8),
 		memberBytes:     min(maxMemberBytes, memory/8),
 	}, nil
-}
-
-// closeBeyond returns an http.Server's ConnState that closes connections beyond a limit.
-func closeBeyond(limit int64) func(net.Conn, http.ConnState) {
-	var open atomic.Int64
-	return func(conn net.Conn, state http.ConnState) {
-		if state == http.StateNew && open.Add(1) > limit {
-			_ = conn.Close()
-		} else if state == http.StateClosed || state == http.StateHijacked {
-			open.Add(-1)
-		}
-	}
 }

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -17,7 +15,6 @@ import (
 	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/door/gate"
 	grpcdoor "github.com/apogee/apogee/internal/door/grpc"
-	httpdoor "github.com/apogee/apogee/internal/door/http"
 	"github.com/apogee/apogee/internal/door/nameserver"
 	"github.com/apogee/apogee/internal/namesrv"
 	"github.com/apogee/apogee/internal/operate"
@@ -163,24 +160,6 @@ func (s *Server) followUsers() {
 		stop()
 		following.Wait()
 	}
-}
-
-func (s *Server) serveHTTP(listener net.Listener, handler http.Handler, maxConnections int64, log *slog.Logger) {
-	server := &http.Server{
-		Handler: handler, ReadTimeout: httpTimeout, WriteTimeout: httpTimeout,
-		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-		ConnContext: httpdoor.ConnContext, ReadHeaderTimeout: headerTimeout, MaxHeaderBytes: maxHTTPHeaderBytes, ConnState: closeBeyond(maxConnections),
-	}
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
-			log.Error("no longer serving HTTP", "address", listener.Addr(), "error", err)
-		}
-	})
-	s.onStop(func() {
-		_ = server.Close()
-		serving.Wait()
-	})
 }
 
 // Failed is closed if a broker has stopped by itself. Close then says why.

@@ -391,3 +391,25 @@ func TestAConsumerFromTheOldMasterIsMovedBackAfterTheNewOneRestarts(t *testing.T
 		group[1].restart().pull("orders", 0, 2, nil).OK()
 	})
 }
+
+func TestEachBroadcasterFromTheOldMasterIsMovedBackOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		group := w.masterAndSlaves(server.AsyncMaster, 1)
+		group[0].dial().send("orders", 0, "copied").OK()
+		time.Sleep(time.Second)
+		group[0].kill()
+		w.must(group[1].promote(false))
+		group[1].dial().fill("orders", 0, 3)
+		broadcaster := pushConsumer("readers", "orders", "*")
+		broadcaster.Model = wire.Broadcasting
+		connect := func(id string) *client {
+			c := group[1].dial()
+			c.heartbeat(id, broadcaster)
+			return c
+		}
+		for _, id := range []string{"one", "another"} {
+			wantPull(w.t, connect(id).pull("orders", 0, 2, nil), wire.PullOffsetMoved, 1, "")
+			connect(id).pull("orders", 0, 2, nil).OK()
+		}
+	})
+}

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/server"
 	"github.com/apogee/apogee/internal/sim/memnet"
@@ -52,7 +52,7 @@ type fleet struct {
 	network     *memnet.Network
 	latency     time.Duration
 	outside     *memnet.Process // where clients and the operator are
-	operator    cluster.Operator
+	operator    control.Operator
 	nameServers []*machine
 	brokers     []*machine // with mutual backup, the same
 	groups      []*brokerGroup

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/relay"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
@@ -21,7 +22,7 @@ const (
 	routeLimit   = 5 * time.Second  // and then every name server gives the true leader
 )
 
-func (f *fleet) status() (groups []cluster.GroupStatus) {
+func (f *fleet) status() (groups []control.GroupStatus) {
 	f.wait(func() { groups, _ = f.operator.Status(f.ctx) })
 	return groups
 }
@@ -75,8 +76,8 @@ func (f *fleet) healthy() bool {
 		}
 	}
 	groups := f.status()
-	return len(groups) == len(f.groups) && !slices.ContainsFunc(groups, func(g cluster.GroupStatus) bool {
-		return len(g.Copies) != len(f.brokers) || slices.ContainsFunc(g.Copies, func(c cluster.CopyStatus) bool {
+	return len(groups) == len(f.groups) && !slices.ContainsFunc(groups, func(g control.GroupStatus) bool {
+		return len(g.Copies) != len(f.brokers) || slices.ContainsFunc(g.Copies, func(c control.CopyStatus) bool {
 			return c.State != "ok" || c.Problem != "" || c.Role == "none" || c.Role == "learner"
 		})
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 )
 
 // electionTime is long enough for most elections.
@@ -257,7 +257,7 @@ func (f *fleet) changeMembers() {
 	f.count("changes of members amid faults")
 	m, awaitOther := pick(f, f.brokers...), f.meanwhile()
 	f.idle(time.Second)
-	o, transfers := &cluster.Operator{Groups: cluster.Groups{Pool: f.operator.Pool, NameServers: f.operator.NameServers}}, f.oneIn(3)
+	o, transfers := &control.Operator{Groups: control.Groups{Pool: f.operator.Pool, NameServers: f.operator.NameServers}}, f.oneIn(3)
 	if transfers {
 		o.Group = f.groups[0].name
 		f.operate("transfer to", m, func(ctx context.Context, node string) error { _, err := o.Transfer(ctx, node); return err })

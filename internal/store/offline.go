@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"strings"
 
@@ -26,9 +25,6 @@ const UnfinishedName = "unfinished"
 // GroupsName is that of a directory which has the data directories of a node's other broker groups.
 const GroupsName = "groups"
 
-// Lock takes a data directory's lock, creating the directory if need be.
-func Lock(files vfs.FS, dir string) (io.Closer, error) { return lockDir(files, dir) }
-
 // CheckFinished refuses a directory that a backup or a repair has left half made.
 func CheckFinished(files vfs.FS, dir string) error {
 	f, err := files.Open(files.PathJoin(dir, UnfinishedName))
@@ -41,9 +37,6 @@ func CheckFinished(files vfs.FS, dir string) error {
 	advice, _ := bufio.NewReader(f).ReadString('\n') // it is unfinished, whatever the file says
 	return fmt.Errorf("%s is unfinished: %s", dir, strings.TrimSpace(advice))
 }
-
-// Key returns a row's key as records and snapshots have it.
-func (t Table) Key(key []byte) []byte { return t.key(key) }
 
 // StageRecord adds a record that changes rows to their next Commit.
 func StageRecord(rows *state.DB, r record.Record) error {
@@ -60,17 +53,17 @@ func StageRecord(rows *state.DB, r record.Record) error {
 func StageCounts(rows *state.DB) error {
 	for _, table := range []Table{Topics, Groups} {
 		var n uint64
-		if err := rows.Scan(table.key(nil), table.key(nil), func(_, _ []byte) bool { n++; return true }); err != nil {
+		if err := rows.Scan(table.Key(nil), table.Key(nil), func(_, _ []byte) bool { n++; return true }); err != nil {
 			return err
 		}
-		rows.Stage(counts.key([]byte{byte(table)}), binary.LittleEndian.AppendUint64(nil, n))
+		rows.Stage(counts.Key([]byte{byte(table)}), binary.LittleEndian.AppendUint64(nil, n))
 	}
 	return nil
 }
 
 // StoredBounds returns a queue's first offset, and the least that its end can be, by its rows alone.
 func StoredBounds(rows *state.DB, q message.QueueID) (first, end int64, err error) {
-	key := firsts.key(queueKey(q))
+	key := firsts.Key(queueKey(q))
 	err = rows.Scan(key, key, func(found, value []byte) bool {
 		if end = max(end, int64(binary.LittleEndian.Uint64(value))); len(found) == len(key) {
 			first = end
@@ -82,7 +75,7 @@ func StoredBounds(rows *state.DB, q message.QueueID) (first, end int64, err erro
 
 // StageEnd keeps a queue from giving offsets below end again, though their messages are lost.
 func StageEnd(rows *state.DB, q message.QueueID, end int64) {
-	rows.Stage(firsts.key(append(queueKey(q), endSuffix)), binary.LittleEndian.AppendUint64(nil, uint64(end)))
+	rows.Stage(firsts.Key(append(queueKey(q), endSuffix)), binary.LittleEndian.AppendUint64(nil, uint64(end)))
 }
 
 // DumpRows adds every row to a snapshot for as long as more is true, and returns their entry.

@@ -90,7 +90,7 @@ const asideMark = "moving-aside"
 // SetAside empties a data directory that is not open, for a copy that starts again as a new
 // member. What it had is moved into a subdirectory of the given name, which is a data directory too.
 func SetAside(files vfs.FS, dir, name string) error {
-	lock, err := lockDir(files, dir)
+	lock, err := Lock(files, dir)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,8 @@ const (
 // purgeRows bounds one transaction of a Purge.
 const purgeRows = 4096
 
-func (t Table) key(key []byte) []byte { return append([]byte{byte(t)}, key...) }
+// Key returns a row's key as records and snapshots have it.
+func (t Table) Key(key []byte) []byte { return append([]byte{byte(t)}, key...) }
 
 // A pendingRow is a change that has been proposed and not yet applied.
 type pendingRow struct {
@@ -97,7 +98,7 @@ func (tx *Tx) Delete(table Table, key []byte) { tx.change(table, key, nil) }
 // DeleteRange removes the rows from one key up to, but without, another. Observers are not told.
 // Each range slows later reads for a while, so use it only for many rows.
 func (tx *Tx) DeleteRange(table Table, from, until []byte) {
-	r := pendingRange{table.key(from), table.key(until), tx.nextLogOffset}
+	r := pendingRange{table.Key(from), table.Key(until), tx.nextLogOffset}
 	tx.open.data.B = record.AppendDeleteRange(tx.open.data.B, r.logOffset, r.from, r.until)
 	tx.ranges = append(tx.ranges, r)
 	tx.nextLogOffset++
@@ -127,7 +128,7 @@ func (tx *Tx) AddCount(table Table, n int) {
 
 // Get returns a committed row's value, or nil.
 func (s *Store) Get(table Table, key []byte) ([]byte, error) {
-	value, err := s.state.Get(table.key(key))
+	value, err := s.state.Get(table.Key(key))
 	return value, s.stopIfDamaged(err)
 }
 
@@ -142,7 +143,7 @@ func (s *Store) stopIfDamaged(err error) error {
 // Scan visits in order the committed rows whose keys start with prefix and are not below from,
 // until visit returns false. The slices are valid only during the visit.
 func (s *Store) Scan(table Table, prefix, from []byte, visit func(key, value []byte) bool) error {
-	return s.stopIfDamaged(s.state.Scan(table.key(prefix), table.key(from), func(key, value []byte) bool { return visit(key[1:], value) }))
+	return s.stopIfDamaged(s.state.Scan(table.Key(prefix), table.Key(from), func(key, value []byte) bool { return visit(key[1:], value) }))
 }
 
 // Purge deletes the committed rows whose keys start with prefix, some at a time.

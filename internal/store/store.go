@@ -117,7 +117,7 @@ func Open(o Options) (_ *Store, err error) {
 			err = errors.Join(err, s.closeFiles())
 		}
 	}()
-	if s.lock, err = lockDir(o.FS, o.Dir); err != nil {
+	if s.lock, err = Lock(o.FS, o.Dir); err != nil {
 		return nil, err
 	}
 	if err := CheckFinished(o.FS, o.Dir); err != nil {
@@ -141,7 +141,7 @@ func Open(o Options) (_ *Store, err error) {
 
 // withRepair adds the cure to an error about damage.
 func withRepair(err error, dir string) error {
-	if _, damaged := errors.AsType[*disk.DamageError](err); damaged {
+	if disk.IsDamage(err) {
 		return fmt.Errorf("%w. To salvage all that can be saved, run: apogee check --data-dir %s --repair", err, dir)
 	}
 	return err
@@ -152,7 +152,8 @@ func (s *Store) path(name string) string { return s.options.FS.PathJoin(s.option
 // errSharingViolation is how Windows refuses a lock.
 const errSharingViolation = syscall.Errno(32)
 
-func lockDir(files vfs.FS, dir string) (lock io.Closer, err error) {
+// Lock takes a data directory's lock, creating the directory if need be.
+func Lock(files vfs.FS, dir string) (lock io.Closer, err error) {
 	if err = disk.MakeDir(files, dir); err == nil {
 		lock, err = files.Lock(files.PathJoin(dir, "lock"))
 	}

@@ -5,8 +5,6 @@
 package lock
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -61,10 +59,6 @@ type Service struct {
 	nextExpiry time.Time
 }
 
-func keyOf(group string, q message.QueueID) []byte {
-	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(append([]byte(group), 0), uint32(q.Topic)), q.Index)
-}
-
 // New returns the locks of a store.
 func New(s *store.Store, topics *topic.Registry, members *member.Registry, offsets *offset.Book, c clock.Clock) *Service {
 	service := &Service{store: s, topics: topics, members: members, offsets: offsets, clock: c}
@@ -77,13 +71,12 @@ func (s *Service) Start() (malformed error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	err := s.store.Scan(store.Locks, nil, nil, func(key, owner []byte) bool {
-		group, numbers, _ := bytes.Cut(key, []byte{0})
-		if len(numbers) != 8 {
+		group, q, ok := offset.DecodeQueueKey(key)
+		if !ok {
 			malformed = errors.New("a lock's key is malformed")
 			return false
 		}
-		q := message.QueueID{Topic: message.TopicID(binary.BigEndian.Uint32(numbers)), Index: binary.BigEndian.Uint32(numbers[4:])}
-		s.add(string(group), q, string(owner)).durable.Store(true)
+		s.add(group, q, string(owner)).durable.Store(true)
 		return true
 	})
 	return errors.Join(err, malformed)
@@ -160,7 +153,7 @@ func (s *Service) grant(group, client string, queues []Queue) (granted []Queue, 
 				return nil, unsure, tx, err
 			}
 			l = s.add(group, id, client)
-			tx.Put(store.Locks, keyOf(group, id), []byte(client))
+			tx.Put(store.Locks, offset.QueueKey(group, id), []byte(client))
 		}
 		if l.expires, granted = now.Add(lifetime), append(granted, q); !l.durable.Load() {
 			unsure = append(unsure, l)
@@ -195,7 +188,7 @@ func (s *Service) release(group string, queues []message.QueueID, waiter store.W
 		if l := s.locks[group][q]; l != nil {
 			wanted, s.count = wanted || l.wanted, s.count-1
 			s.locks.Remove(group, q)
-			tx.Delete(store.Locks, keyOf(group, q))
+			tx.Delete(store.Locks, offset.QueueKey(group, q))
 		}
 	}
 	tx.Commit(store.Committed, waiter)

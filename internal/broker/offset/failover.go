@@ -2,10 +2,12 @@ package offset
 
 import (
 	"encoding/binary"
+	"slices"
+
+	"github.com/apogee/apogee/internal/broker/member"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/store"
-	"slices"
 )
 
 // promotionSweeps is how long after a promotion consumers may still come from the old master.
@@ -21,6 +23,13 @@ type failover struct {
 	// promotedAt is where each queue ended when this copy was promoted by force.
 	promotedAt   map[message.TopicID][]int64
 	promotionAge int
+	alignedAlone map[ownPlace]bool // as Reading.aligned
+}
+
+// An ownPlace is a broadcasting member's, which no other's pull says anything about.
+type ownPlace struct {
+	cursor
+	member string
 }
 
 // An interim offset counts for as long as the stored one that it followed.
@@ -51,7 +60,7 @@ func (b *Book) queryCopy(q Query, t *topic.Topic, fromTime bool) (int64, error) 
 	} else if err != nil || stored != None || q.CommittedOnly {
 		return stored, err
 	}
-	row, err := b.store.Get(store.Readers, readerKey(q.Group, t.ID))
+	row, err := b.store.Get(store.Readers, ReaderKey(q.Group, t.ID))
 	r, known := decodeReader(row)
 	if !known {
 		r.queues = t.ReadQueues
@@ -119,7 +128,7 @@ func (b *Book) loadPromotion() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(ends) > 0 {
-		b.promotedAt = ends
+		b.promotedAt, b.alignedAlone = ends, map[ownPlace]bool{}
 	}
 	return err
 }
@@ -134,9 +143,15 @@ func (b *Book) beyondPromotion(r *Reading, q message.QueueID, offset int64) bool
 }
 
 // align returns where a pull has to go back to because of a promotion, or None.
-func (b *Book) align(r *Reading, from int64) int64 {
+func (b *Book) align(r *Reading, client member.Client, from int64) int64 {
 	q := r.cursor.queue
 	beyond := b.beyondPromotion(r, q, from)
+	if b.promotedAt != nil && len(b.alignedAlone) < maxReadings {
+		if m := b.members.Find(client, r.cursor.group); m != nil && m.Broadcast {
+			own := ownPlace{r.cursor, m.ID}
+			beyond, b.alignedAlone[own] = !b.alignedAlone[own] && b.beyondPromotion(nil, q, from), true
+		}
+	}
 	if r.aligned = true; beyond {
 		return b.promotedAt[q.Topic][q.Number()]
 	}
@@ -148,7 +163,7 @@ func (b *Book) agePromotion() {
 	b.promotionAge++
 	over := b.promotedAt != nil && b.promotionAge > promotionSweeps
 	if over {
-		b.promotedAt = nil
+		b.promotedAt, b.alignedAlone = nil, nil
 	}
 	b.mu.Unlock()
 	if over {

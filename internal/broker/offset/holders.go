@@ -36,7 +36,7 @@ func (b *Book) Readers() func(message.TopicID) ([]Reader, error) {
 	now, active := b.clock.Now().UnixMilli(), b.active(func(*Reading) bool { return true })
 	return func(id message.TopicID) (readers []Reader, err error) {
 		for _, name := range b.GroupsOf(id) {
-			row, err := b.store.Get(store.Readers, readerKey(name, id))
+			row, err := b.store.Get(store.Readers, ReaderKey(name, id))
 			stored, exists := decodeReader(row)
 			if err != nil {
 				return nil, err
@@ -47,7 +47,7 @@ func (b *Book) Readers() func(message.TopicID) ([]Reader, error) {
 			if active[groupTopic{name, id}] {
 				r.LastRead = now
 			}
-			err = b.store.Scan(store.Offsets, readerKey(name, id), readerKey(name, id), func(key, value []byte) bool {
+			err = b.store.Scan(store.Offsets, ReaderKey(name, id), ReaderKey(name, id), func(key, value []byte) bool {
 				if c, ok := decodeCursor(key); ok {
 					r.Offsets[c.queue.Number()] = decodeOffset(value)
 				}
@@ -106,7 +106,7 @@ func (b *Book) touch(pairs map[groupTopic]bool, slack int64) {
 }
 
 func touchIn(tx *store.Tx, pair groupTopic, slack int64) {
-	key := readerKey(pair.group, pair.topic)
+	key := ReaderKey(pair.group, pair.topic)
 	if r, ok := decodeReader(tx.Get(store.Readers, key)); ok && tx.Now()-r.lastRead > slack {
 		r.lastRead = tx.Now()
 		tx.Put(store.Readers, key, r.encode())

@@ -6,8 +6,6 @@
 package offset
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"time"
 
@@ -57,51 +55,6 @@ type Book struct {
 	readersMu guard.RWMutex
 	topicsOf  multimap.Map[string, message.TopicID, struct{}]
 	groupsOf  multimap.Map[message.TopicID, string, bool] // whether the group has locked the topic
-}
-
-// A cursor is one group's place in one queue.
-type cursor struct {
-	group string
-	queue message.QueueID
-}
-
-func readerKey(group string, topic message.TopicID) []byte {
-	return binary.BigEndian.AppendUint32(append(append(make([]byte, 0, len(group)+9), group...), 0), uint32(topic))
-}
-
-func (c cursor) key() []byte {
-	return binary.BigEndian.AppendUint32(readerKey(c.group, c.queue.Topic), c.queue.Index)
-}
-
-var errMalformedKey = errors.New("the key is malformed")
-
-// cutGroup splits a key into its group and the given number of bytes after it.
-func cutGroup(key []byte, rest int) (group string, numbers []byte, ok bool) {
-	name, numbers, _ := bytes.Cut(key, []byte{0})
-	return string(name), numbers, len(numbers) == rest
-}
-
-func decodeCursor(key []byte) (c cursor, ok bool) {
-	group, numbers, ok := cutGroup(key, 8)
-	if ok {
-		c = cursor{group, message.QueueID{Topic: message.TopicID(binary.BigEndian.Uint32(numbers)), Index: binary.BigEndian.Uint32(numbers[4:])}}
-	}
-	return c, ok
-}
-
-func encodeOffset(offset int64) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(offset)) }
-
-func decodeOffset(row []byte) int64 {
-	if len(row) != 8 {
-		return None
-	}
-	return int64(binary.LittleEndian.Uint64(row))
-}
-
-// DecodeRow reads a row of Offsets, or of another table that is laid out like it.
-func DecodeRow(key, value []byte) (q message.QueueID, offset int64, ok bool) {
-	c, ok := decodeCursor(key)
-	return c.queue, decodeOffset(value), ok
 }
 
 // Open loads the offsets of a store that has not started.
@@ -295,7 +248,7 @@ func (b *Book) Committed(group string, t *topic.Topic) ([]int64, error) {
 
 // Forget removes what a group has done on a topic, which may have been deleted.
 func (b *Book) Forget(group string, id message.TopicID) error {
-	key := readerKey(group, id)
+	key := ReaderKey(group, id)
 	// The reader goes last, so that a crash in between leaves it to be found by Tidy.
 	if err := errors.Join(b.leases.Forget(group, id), b.Sync(), b.store.Purge(store.Offsets, key), b.store.Purge(store.Resets, key)); err != nil {
 		return err

@@ -64,7 +64,7 @@ func (b *Book) Redirect(r *Reading, client member.Client, from int64) int64 {
 	pending := r.reset
 	if pending == nil {
 		defer b.mu.Unlock()
-		return b.align(r, from)
+		return b.align(r, client, from)
 	}
 	told := pending.told[client] || from == pending.target
 	if pending.told[client] = true; !told && (!pending.heeded || pending.broadcasters[client]) {

@@ -54,7 +54,7 @@ func decodeReader(row []byte) (r reader, ok bool) {
 }
 
 func (b *Book) ensureReader(tx *store.Tx, group string, t *topic.Topic) (reader, error) {
-	key := readerKey(group, t.ID)
+	key := ReaderKey(group, t.ID)
 	r, ok := decodeReader(tx.Get(store.Readers, key))
 	if !ok {
 		if err := b.groups.EnsureIn(tx, group); err != nil {
@@ -71,7 +71,7 @@ func (b *Book) MarkLocked(tx *store.Tx, group string, t *topic.Topic) error {
 	r, err := b.ensureReader(tx, group, t)
 	if err == nil && r.locked == 0 {
 		r.locked = 1
-		tx.Put(store.Readers, readerKey(group, t.ID), r.encode())
+		tx.Put(store.Readers, ReaderKey(group, t.ID), r.encode())
 	}
 	return err
 }
@@ -137,7 +137,7 @@ func (b *Book) Query(q Query) (offset int64, err error) {
 			if r.age = age; age == notAsked {
 				return errAgeNeeded
 			}
-			tx.Put(store.Readers, readerKey(q.Group, t.ID), r.encode())
+			tx.Put(store.Readers, ReaderKey(q.Group, t.ID), r.encode())
 		}
 		first, end := b.store.Bounds(c.queue)
 		if r.startsAtFirst(t, q.Queue, fromTime) {

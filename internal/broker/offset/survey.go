@@ -103,7 +103,7 @@ const maxKeptFilter = 1 << 10
 
 // NoteFilter remembers what a group last read a topic with, for when it is offline.
 func (b *Book) NoteFilter(tx *store.Tx, group string, id message.TopicID, f *filter.Filter) {
-	key, text := readerKey(group, id), f.Key()
+	key, text := ReaderKey(group, id), f.Key()
 	if len(text) > maxKeptFilter {
 		text = unknownFilter
 	}
@@ -132,7 +132,7 @@ func (b *Book) PullsWith(r *Reading, f *filter.Filter) {
 
 // LastFilter returns what NoteFilter has, and when the group last read the topic, roughly.
 func (b *Book) LastFilter(group string, id message.TopicID) (e filter.Expression, known bool, lastRead int64) {
-	row, _ := b.store.Get(store.Readers, readerKey(group, id)) // without it, nothing is known
+	row, _ := b.store.Get(store.Readers, ReaderKey(group, id)) // without it, nothing is known
 	r, ok := decodeReader(row)
 	return filter.OfKey(r.filter), ok && r.filter != unknownFilter, r.lastRead
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/apogee/apogee/internal/broker/group"
+	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/clock"
 	"github.com/apogee/apogee/internal/message"
@@ -113,7 +114,7 @@ func (sub *subscription) liteLane(name string, row []byte) *lane {
 }
 
 func (sub *subscription) liteKey(name string) []byte {
-	return append(append(append(subscriptionPrefix(sub.group, sub.topic), liteMark), name...), 0)
+	return append(append(append(offset.ReaderKey(sub.group, sub.topic), liteMark), name...), 0)
 }
 
 func (l *lane) stirSubscribers(at int64) {

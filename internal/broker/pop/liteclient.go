@@ -10,6 +10,7 @@ import (
 	"github.com/apogee/apogee/internal/broker/attribute"
 	"github.com/apogee/apogee/internal/broker/group"
 	"github.com/apogee/apogee/internal/broker/member"
+	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/store"
@@ -63,7 +64,7 @@ func (sub *subscription) liteClient(client string, now int64) *interest {
 }
 
 func (in *interest) rowKey(l *lane) []byte {
-	return append(append(append(subscriptionPrefix(l.sub.group, l.sub.topic), l.lite...), 0), in.client...)
+	return append(append(append(offset.ReaderKey(l.sub.group, l.sub.topic), l.lite...), 0), in.client...)
 }
 
 func (in *interest) subscribe(l *lane, at int64) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/apogee/apogee/internal/broker/offset"
 	"github.com/apogee/apogee/internal/broker/topic"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
@@ -97,7 +98,7 @@ func (s *Service) LiteProgress(group string, id message.TopicID, name string) (d
 func (s *Service) LiteLags(group string, id message.TopicID) (lags []LiteStretch, err error) {
 	const seekRows = 10 // that a look at one lite topic costs
 	rows := 0
-	err = s.eachLiteGroup(subscriptionPrefix(group, id), func(_ *subscription, _ *topic.Topic, some []liteCursor, _ bool) error {
+	err = s.eachLiteGroup(offset.ReaderKey(group, id), func(_ *subscription, _ *topic.Topic, some []liteCursor, _ bool) error {
 		for _, c := range some {
 			rows += seekRows
 			lag, err := s.stretch(id, c.name, s.liteFloor(group, id, c.name, c.frontier), s.Store.NextLogOffset(), &rows)

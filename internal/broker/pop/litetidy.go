@@ -195,7 +195,7 @@ func (s *Service) commitLite() error {
 
 // ResetLite moves a group in each lite topic to where a reset has put it in the parent's queues.
 func (s *Service) ResetLite(group string, id message.TopicID, offsets map[int]int64) error {
-	return s.eachLiteGroup(subscriptionPrefix(group, id), func(sub *subscription, _ *topic.Topic, some []liteCursor, _ bool) error {
+	return s.eachLiteGroup(offset.ReaderKey(group, id), func(sub *subscription, _ *topic.Topic, some []liteCursor, _ bool) error {
 		starts := map[string]int64{}
 		for _, c := range some {
 			err := s.eachListed(id, c.name, 0, func(m listed) bool {

@@ -39,16 +39,12 @@ var be, le = binary.BigEndian, binary.LittleEndian
 
 var errMalformed = errors.New("a row about leases is malformed")
 
-func subscriptionPrefix(group string, id message.TopicID) []byte {
-	return be.AppendUint32(append([]byte(group), 0), uint32(id))
-}
-
 // queueLane adds a lane. It needs the subscription's lock.
 func (sub *subscription) queueLane(queue int, frontier int64) *lane {
 	if missing := queue + 1 - len(sub.queues); missing > 0 {
 		sub.queues = append(sub.queues, make([]*lane, missing)...)
 	}
-	key := be.AppendUint32(subscriptionPrefix(sub.group, sub.topic), uint32(queue))
+	key := offset.QueueKey(sub.group, message.QueueID{Topic: sub.topic, Index: uint32(queue)})
 	sub.queues[queue] = &lane{sub: sub, queue: queue, key: key, frontier: frontier, earliest: clock.Never}
 	return sub.queues[queue]
 }
@@ -218,7 +214,7 @@ func (s *Service) Forget(group string, id message.TopicID) error {
 	// The leases go first, so that a crash leaves none without its lane.
 	for _, table := range []store.Table{store.Leases, store.Lanes, store.LiteLanes, store.LiteClients} {
 		if err == nil {
-			err = s.Store.Purge(table, subscriptionPrefix(group, id))
+			err = s.Store.Purge(table, offset.ReaderKey(group, id))
 		}
 	}
 	return err

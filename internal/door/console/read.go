@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/admin"
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/operate"
 	"github.com/apogee/apogee/internal/refusal"
@@ -22,7 +22,7 @@ func readNothing(_ context.Context, _ *operate.Cluster, v *view) error {
 
 type overview struct {
 	operate.Overview
-	Nodes    []cluster.GroupStatus
+	Nodes    []control.GroupStatus
 	NodesErr error
 }
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/admin"
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/operate"
 )
 
@@ -97,7 +97,7 @@ func TestListsOfMessagesEscapeThem(t *testing.T) {
 func TestAClusterInTrouble(t *testing.T) {
 	o := overview{
 		Overview: operate.Overview{Brokers: []admin.Summary{{Broker: "broker-a", DiskFull: true}}},
-		Nodes:    []cluster.GroupStatus{{Name: "broker-a", Copies: []cluster.CopyStatus{{Role: "follower", State: "catching up", Lag: 4321}, {State: "down", Problem: markup}}}},
+		Nodes:    []control.GroupStatus{{Name: "broker-a", Copies: []control.CopyStatus{{Role: "follower", State: "catching up", Lag: 4321}, {State: "down", Problem: markup}}}},
 	}
 	wantText(t, render(t, english, view{Page: "overview", Data: o}), "Disk full", "Catching up", "4,321", "Down", markup)
 	wantText(t, render(t, english, view{Page: "overview", Data: overview{NodesErr: errors.New("no name server answers")}}), "no name server answers", "No broker is registered")

@@ -10,7 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/apogee/apogee/internal/cluster"
+	"github.com/apogee/apogee/internal/cluster/control"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/operate"
 	"github.com/apogee/apogee/internal/refusal"
@@ -48,7 +48,7 @@ func NewAPI(c *operate.Cluster) (http.Handler, *huma.OpenAPI) {
 	route(a, "GET /overview", "overview", "Every broker group's rates, lag and disk", func(ctx context.Context, _ *struct{}) (operate.Overview, error) {
 		return c.Overview(ctx)
 	})
-	route(a, "GET /cluster", "nodes", "Every copy of every broker group, with its role and its lag", func(ctx context.Context, _ *struct{}) ([]cluster.GroupStatus, error) {
+	route(a, "GET /cluster", "nodes", "Every copy of every broker group, with its role and its lag", func(ctx context.Context, _ *struct{}) ([]control.GroupStatus, error) {
 		return c.Nodes(ctx)
 	})
 	a.topics()

@@ -1,4 +1,6 @@
-package cluster
+// Package control acts on a cluster's broker groups from outside them: for the command line and
+// the console, and for one group that has to ask another. Start reading at [Operator].
+package control
 
 import (
 	"cmp"
@@ -7,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/wire"
@@ -28,7 +31,7 @@ type GroupStatus struct {
 	Name   string       `json:"name"`
 	Copies []CopyStatus `json:"copies"`
 
-	leader *Report
+	leader *cluster.Report
 	roster *replica.Roster // the latest that any copy has
 }
 
@@ -63,10 +66,10 @@ func (o *Operator) Status(ctx context.Context) (groups []GroupStatus, err error)
 			}
 		}
 	}
-	answers := map[string]remote.Answer[Report]{}
+	answers := map[string]remote.Answer[cluster.Report]{}
 	for len(next) > 0 {
-		asking, cancel := context.WithTimeout(ctx, askTimeout)
-		round := remote.AskAll[Report](asking, o.Pool, slices.Compact(slices.Sorted(slices.Values(next))), call(statusCall, "", nil))
+		asking, cancel := context.WithTimeout(ctx, cluster.AskTimeout)
+		round := remote.AskAll[cluster.Report](asking, o.Pool, slices.Compact(slices.Sorted(slices.Values(next))), cluster.Call(cluster.StatusCall, "", nil))
 		cancel()
 		next = nil
 		for _, answer := range round {
@@ -74,14 +77,14 @@ func (o *Operator) Status(ctx context.Context) (groups []GroupStatus, err error)
 			answers[answer.Address] = answer
 		}
 		for _, answer := range round {
-			for i := 0; answer.Value.hasLog() && i < len(answer.Value.Status.Roster.Members); i++ {
+			for i := 0; answer.Value.HasLog() && i < len(answer.Value.Status.Roster.Members); i++ {
 				if address := answer.Value.Status.Roster.Members[i].Address; address != "" && answers[address].Address == "" {
 					names[address], next = answer.Value.Name, append(next, address)
 				}
 			}
 		}
 	}
-	byName := map[string][]remote.Answer[Report]{}
+	byName := map[string][]remote.Answer[cluster.Report]{}
 	for _, address := range slices.Sorted(maps.Keys(answers)) {
 		if name := names[address]; name != "" && (o.Group == "" || o.Group == name) {
 			byName[name] = append(byName[name], answers[address])
@@ -96,11 +99,11 @@ func (o *Operator) Status(ctx context.Context) (groups []GroupStatus, err error)
 	return groups, nil
 }
 
-func groupStatus(name string, answers []remote.Answer[Report], listings []wire.BrokerData) GroupStatus {
+func groupStatus(name string, answers []remote.Answer[cluster.Report], listings []wire.BrokerData) GroupStatus {
 	g, latest := GroupStatus{Name: name, roster: new(replica.Roster)}, (*replica.Status)(nil)
 	for i := range answers {
 		r := &answers[i].Value
-		if !r.hasLog() {
+		if !r.HasLog() {
 			continue
 		} else if r.Status.Leading && (g.leader == nil || r.Status.Term > g.leader.Status.Term) {
 			g.leader = r
@@ -128,7 +131,7 @@ func groupStatus(name string, answers []remote.Answer[Report], listings []wire.B
 	return g
 }
 
-func (g *GroupStatus) copyStatus(answer remote.Answer[Report]) CopyStatus {
+func (g *GroupStatus) copyStatus(answer remote.Answer[cluster.Report]) CopyStatus {
 	r := answer.Value
 	c := CopyStatus{Node: cmp.Or(r.Node, r.Address), Address: r.Address, Role: "none", State: "waiting", Problem: r.Problem}
 	if remote.Refused(answer.Err, wire.NotSupported) {

@@ -1,4 +1,4 @@
-package cluster
+package control
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/apogee/apogee/internal/broker/growth"
+	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/message"
 	"github.com/apogee/apogee/internal/refusal"
 	"github.com/apogee/apogee/internal/remote"
@@ -32,7 +33,7 @@ type Groups struct {
 
 func (g *Groups) master(ctx context.Context, broker string) (string, error) {
 	g.mu.Lock()
-	if time.Since(g.since) > routeLife {
+	if time.Since(g.since) > cluster.RouteLife {
 		g.masters, g.since = map[string]string{}, time.Now()
 	}
 	address := g.masters[broker]
@@ -82,7 +83,7 @@ func (g *Groups) Shares(ctx context.Context, topic string) ([]growth.Share, erro
 
 // route also returns the groups that name servers keep in an ordered topic's list, up or not.
 func (g *Groups) route(ctx context.Context, topic string) (shares []growth.Share, fixed []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, cluster.AskTimeout)
 	defer cancel()
 	queues, answered := map[string]growth.Share{}, false
 	for _, answer := range remote.AskAll[wire.Route](ctx, g.Pool, g.NameServers, remote.Request{Code: wire.GetRoute, Fields: []string{"topic", topic}}) {
@@ -145,4 +146,30 @@ func (g *Groups) Committed(ctx context.Context, broker, group, topic string, que
 		return -1, nil
 	}
 	return offset, err
+}
+
+// ApogeeMasters returns the address of the master of each group in a cluster or in all, or "", but for
+// RocketMQ's groups. Only a master that is not among the known ones is asked which it is.
+func (g *Groups) ApogeeMasters(ctx context.Context, within string, known map[string]string) (map[string]string, error) {
+	brokers, err := g.Pool.Brokers(ctx, g.NameServers)
+	masters := map[string]string{}
+	for name, listings := range brokers {
+		master := ""
+		for _, listing := range listings {
+			master = cmp.Or(master, listing.Addresses[0])
+		}
+		addresses := remote.Addresses(listings)
+		if len(addresses) == 0 || within != "" && listings[0].Cluster != within {
+			continue
+		}
+		if before, ours := known[name]; !ours || before != master {
+			asking, cancel := context.WithTimeout(ctx, cluster.AskTimeout)
+			_, failure := g.Pool.Call(asking, addresses[0], cluster.Call(cluster.StatusCall, name, nil))
+			if cancel(); failure != nil {
+				continue
+			}
+		}
+		masters[name] = master
+	}
+	return masters, err
 }

@@ -1,4 +1,4 @@
-package cluster
+package control
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apogee/apogee/internal/cluster"
 	"github.com/apogee/apogee/internal/remote"
 	"github.com/apogee/apogee/internal/replica"
 	"github.com/apogee/apogee/internal/wire"
@@ -105,7 +106,7 @@ func (o *Operator) await(ctx context.Context, t target, check func(GroupStatus, 
 }
 
 // give has a group's leader record an order, and waits until done has nothing more to wait for.
-func (o *Operator) give(ctx context.Context, t target, order Order, done func(GroupStatus, CopyStatus) string) error {
+func (o *Operator) give(ctx context.Context, t target, order cluster.Order, done func(GroupStatus, CopyStatus) string) error {
 	given, began := false, time.Now()
 	order.Node = t.Node
 	return o.await(ctx, t, func(g GroupStatus, c CopyStatus) (string, error) {
@@ -118,7 +119,7 @@ func (o *Operator) give(ctx context.Context, t target, order Order, done func(Gr
 		case given:
 			return done(g, c), nil
 		}
-		_, err := o.Pool.Call(ctx, g.leader.Address, call(orderCall, g.Name, order))
+		_, err := o.Pool.Call(ctx, g.leader.Address, cluster.Call(cluster.OrderCall, g.Name, order))
 		if given = err == nil; given || remote.Refused(err, wire.ServiceNotAvailable) && !late {
 			return "for the change", nil
 		}
@@ -132,7 +133,7 @@ func (o *Operator) Add(ctx context.Context, node string, asSlave bool) ([]string
 	if err := o.awaitJoined(ctx, node); err != nil {
 		return nil, err
 	}
-	return o.each(ctx, node, Order{Verb: Add, Slave: asSlave}, func(_ GroupStatus, c CopyStatus) string {
+	return o.each(ctx, node, cluster.Order{Verb: cluster.Add, Slave: asSlave}, func(_ GroupStatus, c CopyStatus) string {
 		if c.State == "" || c.State == "down" || c.State == "ok" && (asSlave || c.Role != "slave" && c.Role != "learner") {
 			return "" // one that is down takes its place when it starts
 		}
@@ -179,7 +180,7 @@ func (o *Operator) checkJoined(ctx context.Context, node string) error {
 
 // Remove takes a node out of each group that it has a copy of, and returns their names.
 func (o *Operator) Remove(ctx context.Context, node string) ([]string, error) {
-	return o.each(ctx, node, Order{Verb: Remove}, func(_ GroupStatus, c CopyStatus) string {
+	return o.each(ctx, node, cluster.Order{Verb: cluster.Remove}, func(_ GroupStatus, c CopyStatus) string {
 		if c.Role == "" || c.Role == "none" {
 			return ""
 		}
@@ -187,10 +188,10 @@ func (o *Operator) Remove(ctx context.Context, node string) ([]string, error) {
 	})
 }
 
-func (o *Operator) each(ctx context.Context, node string, order Order, done func(GroupStatus, CopyStatus) string) (names []string, err error) {
+func (o *Operator) each(ctx context.Context, node string, order cluster.Order, done func(GroupStatus, CopyStatus) string) (names []string, err error) {
 	targets, err := o.find(ctx, node)
 	for _, t := range targets {
-		if order.Verb != Remove || t.Role != "none" {
+		if order.Verb != cluster.Remove || t.Role != "none" {
 			err = o.give(ctx, t, order, done)
 		}
 		if err != nil {
@@ -207,7 +208,7 @@ func (o *Operator) Transfer(ctx context.Context, node string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return t.group.Name, o.give(ctx, t, Order{Verb: Transfer}, leads)
+	return t.group.Name, o.give(ctx, t, cluster.Order{Verb: cluster.Transfer}, leads)
 }
 
 func leads(g GroupStatus, c CopyStatus) string {
@@ -220,7 +221,7 @@ func leads(g GroupStatus, c CopyStatus) string {
 
 // Promote makes a copy its group's master: by Transfer if the group has one, and otherwise by
 // force. It returns the group's name, and whether it was by force.
-func (o *Operator) Promote(ctx context.Context, node string, p Promotion) (name string, forced bool, err error) {
+func (o *Operator) Promote(ctx context.Context, node string, p cluster.Promotion) (name string, forced bool, err error) {
 	if _, _, err := net.SplitHostPort(node); err == nil { // it may be in no route
 		o.known = append(o.known, node)
 	}
@@ -229,11 +230,11 @@ func (o *Operator) Promote(ctx context.Context, node string, p Promotion) (name 
 	case err != nil:
 		return "", false, err
 	case t.group.leader != nil && t.Role != "none":
-		return t.group.Name, false, o.give(ctx, t, Order{Verb: Transfer}, leads)
+		return t.group.Name, false, o.give(ctx, t, cluster.Order{Verb: cluster.Transfer}, leads)
 	case t.State == "down":
 		return "", false, fmt.Errorf("%s is down; start it, or promote another copy", t.Node)
 	}
-	if _, err := o.Pool.Call(ctx, t.Address, call(promoteCall, t.group.Name, p)); err != nil {
+	if _, err := o.Pool.Call(ctx, t.Address, cluster.Call(cluster.PromoteCall, t.group.Name, p)); err != nil {
 		return "", false, err
 	}
 	return t.group.Name, true, o.await(ctx, t, func(g GroupStatus, c CopyStatus) (string, error) { return leads(g, c), nil })
