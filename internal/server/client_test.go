@@ -61,7 +61,8 @@ func failOver(w *world, leader *machine, fault func(*machine)) (longest, electio
 		})
 	w.must(err)
 	defer func() { _ = c.Close() }()
-	p, err := mq.NewProducer(w.clientConfig(), mq.ProducerOptions{Timeout: 12 * time.Second}) // an election can take several rounds
+	// An election can take several rounds, and retries at one address are spread over the time that is left.
+	p, err := mq.NewProducer(w.clientConfig(), mq.ProducerOptions{Timeout: 12 * time.Second, Attempts: 100})
 	w.must(err)
 	defer func() { _ = p.Close() }()
 	time.Sleep(2 * time.Second)
