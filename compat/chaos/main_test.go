@@ -1,3 +1,5 @@
+//go:build unix
+
 // Package chaos keeps stock clients busy while the nodes of a real cluster fail, stop and hand over.
 package chaos
 
