@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -213,4 +214,26 @@ func TestAConsumerThatHadReadPastTheEndSkipsNothing(t *testing.T) {
 		want(t, "the marks left", len(glob(dir, store.RestoredName)), 0)
 		b.stop()
 	}
+}
+
+func TestDamageToTheLastBatchBeforeAKillIsNoTornWrite(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	b := serve(t, dir, fixtureStart)
+	b.send("orders", 0, "first")
+	b.send("orders", 0, "the last")
+	eventually(t, "the sync is witnessed", func() bool {
+		segment, err := os.ReadFile(filepath.Join(dir, firstSegment))
+		must(t, err)
+		return !bytes.HasSuffix(bytes.TrimRight(segment, "\x00"), []byte("the last"))
+	})
+	killed := copyOf(t, dir)
+	removeDerived(t, killed)
+	report := check(t, killed)
+	want(t, "whether it is sound and whole", len(report.Damage) == 0 && report.TornTail == nil, true)
+	spoil(t, killed, firstSegment, "the last", 0)
+	apogee(t, 1, []string{"backup", "--data-dir", killed, "--to", t.TempDir()}, "complete but damaged")
+	want(t, "whether a start names the cure", strings.Contains(fmt.Sprint(startError(vfs.Default, killed)), "--repair"), true)
+	apogee(t, 0, []string{"check", "--data-dir", killed, "--repair"}, "lost: log offset")
+	want(t, "the messages", len(serve(t, killed, fixtureStart).read("orders", 0)), 1)
 }
