@@ -96,9 +96,9 @@ func (p *pendingSend) Done(err error) {
 	p.stored <- err
 }
 
-// send stores messages in order. It fails as a whole if the first does, or if the tenure ends.
 const maxQuotaPause = 2 * time.Second
 
+// send stores messages in order. It fails as a whole if the first does, or if the tenure ends.
 func (l *Leader) send(ctx context.Context, c caller, d *pb.Delivery) (*pb.SendResponse, error) {
 	var (
 		pending = make([]pendingSend, len(d.GetMessages()))
