@@ -46,9 +46,6 @@ func (t *trial) bareLimits(ctx context.Context, o options, fromDisk bool) (strin
 	} else if o.Load != bench.Send {
 		return "", nil
 	}
-	if err := t.profiles.wait(); err != nil { // it would count the idle server
-		return "", err
-	}
 	perSecond, micros, err := e.overSocket(ctx, t.Window/2)
 	limits := "socket " + traffic(perSecond, micros)
 	if err != nil || o.Load == bench.Pull && !fromDisk {

@@ -23,11 +23,8 @@ func besideOurs(publish func(ctx context.Context, t *trial, count, bodyBytes int
 			return generate(bench.Send)(ctx, t)
 		}
 		return func() error {
-			count, bodyBytes := t.Scaled(500_000, 4), 1024
-			if t.warming {
-				bodyBytes = warmUpBodyBytes
-			}
-			stored, err := publish(ctx, t, count, bodyBytes)
+			count := t.Scaled(500_000, 4)
+			stored, err := publish(ctx, t, count, bench.Defaults().BodyBytes)
 			if err == nil && stored != count {
 				err = fmt.Errorf("the check failed: %d messages were sent, and %d are stored", count, stored)
 			}

@@ -34,10 +34,9 @@ func generateCold(load bench.Load, changes ...func(*options)) driver {
 				return t.apply(ctx, o, false)
 			}
 			var notChilled error
-			open := o.BeforeWindow
-			o.BeforeWindow = func() {
+			o.AroundWindow = func() func() {
 				notChilled = cmp.Or(notChilled, t.running.Chill())
-				open()
+				return t.profileWindow(ctx, "")
 			}
 			before, _, noBefore := t.running.Processes.DiskBytes()
 			failure := t.apply(ctx, o, true)
@@ -79,7 +78,7 @@ func (t *trial) aim(o options) options {
 // options describe the next round. One that warms runs the same code as a timed one, on less disk.
 func (t *trial) options(ctx context.Context, load bench.Load, changes []func(*options)) options {
 	o := t.aim(bench.DefaultsFor(load))
-	o.Passes, o.BeforeWindow = t.Windows, func() { t.openWindow(ctx, "") }
+	o.Passes, o.AroundWindow = t.Windows, func() func() { return t.profileWindow(ctx, "") }
 	o.AllowEarly = !t.side.ours() && load == bench.TimerLone // RocketMQ promises only the second
 	if load == bench.TimerBurst && t.side.ours() {
 		o.Duration /= 4 // RocketMQ needs the rest to accept the burst

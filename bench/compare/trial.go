@@ -30,7 +30,7 @@ type trial struct {
 	row      row
 	clients  rig.Processes // of the workers that it uses
 	warming  bool
-	profiles profiles
+	profiles int // taken of it
 }
 
 // measure goes on after a cell has failed, unless the server cannot be started.
@@ -63,8 +63,9 @@ func measure(ctx context.Context, c *config, all *figures, s side, dir string) (
 		if t.row.drive == nil {
 			continue
 		}
+		t.profiles = 0
 		began := time.Now()
-		err := errors.Join(t.measureCell(ctx), t.profiles.wait())
+		err := t.measureCell(ctx)
 		if err == nil {
 			t.announce(time.Since(began))
 			continue
@@ -104,7 +105,7 @@ func (t *trial) stop() error {
 }
 
 func (t *trial) restart(ctx context.Context) (err error) {
-	if err := errors.Join(t.profiles.wait(), t.stop()); err != nil {
+	if err := t.stop(); err != nil {
 		return err
 	}
 	if t.running, err = t.side.start(ctx, t.config, t.parent); err != nil {
@@ -180,7 +181,7 @@ func (t *trial) recordTraffic(part string, perSecond, micros, clientShare float6
 
 // timed records work that moves count messages through another process, whose CPU time clientCPU reads.
 func (t *trial) timed(ctx context.Context, part string, count int, clientCPU func() time.Duration, work func() error) error {
-	t.openWindow(ctx, part)
+	defer t.profileWindow(ctx, part)()
 	server, client, began := t.running.Processes.CPU(), clientCPU(), time.Now()
 	if err := work(); err != nil {
 		return err

@@ -183,13 +183,18 @@ func (f *Fleet) Send(ctx context.Context, o Options) (*Result, error) {
 	return &r.result, cmp.Or(r.timeSends(ctx), ctx.Err(), r.faults.err())
 }
 
-// Check reads back all that the latest Send put in a few random topics.
+// Check reads back all that the latest Send put in a few random topics. RocketMQ indexes a
+// message after acknowledging it, so the reading is repeated for a while if any is missing.
 func (f *Fleet) Check(ctx context.Context) error {
-	f.latest.ledger.forgetReceipts()
-	for i, start := range f.starts {
-		if _, err := f.latest.on(f.topics[i]).readRest(ctx, slices.Clone(start)); err != nil {
-			return err
+	r := f.latest
+	err := retry(ctx, r.Timeout, func() (bool, error) {
+		r.ledger.forgetReceipts()
+		for i, start := range f.starts {
+			if _, err := r.on(f.topics[i]).readRest(ctx, slices.Clone(start)); err != nil {
+				return true, err
+			}
 		}
-	}
-	return cmp.Or(ctx.Err(), f.latest.ledger.check().err())
+		return r.ledger.check().Lost == 0, nil
+	})
+	return cmp.Or(err, ctx.Err(), r.ledger.check().err())
 }

@@ -92,8 +92,8 @@ type Options struct {
 	ServerCPU func() time.Duration
 	// ServerMemory, if set, reads the server's anonymous memory in bytes, for TimerMemory.
 	ServerMemory func() float64
-	// BeforeWindow, if set, runs last before each timed part.
-	BeforeWindow func()
+	// AroundWindow, if set, runs last before each timed part, and what it returns runs first after it.
+	AroundWindow func() (after func())
 }
 
 // Defaults returns a short pipelined run against a local server.

@@ -113,8 +113,8 @@ func (r *run) timed(part func() int64) {
 	if serverCPU == nil {
 		serverCPU = func() time.Duration { return 0 }
 	}
-	if r.BeforeWindow != nil {
-		r.BeforeWindow()
+	if r.AroundWindow != nil {
+		defer r.AroundWindow()()
 	}
 	server, own, start := serverCPU(), ownCPU(), now()
 	messages := part()

@@ -93,7 +93,7 @@ func TestInterruptedRunRemovesItsTopic(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	o.Load, o.Rate = Latency, 1
-	o.BeforeWindow = interrupt
+	o.AroundWindow = func() func() { interrupt(); return func() {} }
 	if result, err := Run(ctx, o); result != nil || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %+v and %v", result, err)
 	}
