@@ -60,6 +60,7 @@ func TestFleetSendsToEveryQueue(t *testing.T) {
 		}
 	}
 	f.starts[0][0]++
+	f.latest.Timeout = 0 // or Check would wait for it
 	if err := f.Check(ctx); err == nil || !strings.Contains(err.Error(), "1 lost") {
 		t.Errorf("a skipped message gave %v", err)
 	}
