@@ -194,6 +194,7 @@ func (s *Server) startRocketMQ(ctx context.Context, c *Config, script string, sh
 			"enablePropertyFilter=true",
 			"maxTransferCountOnMessageInMemory=1024", "maxTransferBytesOnMessageInMemory=1048576", // as much as the clients ask for
 			"cleanResourceInterval=2000", "deleteWhen=" + everyHour, // for Trim
+			"cleanFileForciblyEnable=false", // or, on a disk that is 85% full, it would delete a backlog before its check
 		}
 		flags := jvmFlags
 		if shape.TLS { // it also takes cleartext, in which its broker registers
