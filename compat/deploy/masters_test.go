@@ -15,12 +15,6 @@ const sendPause = 10 * time.Millisecond
 func (s site) severalMasters() site {
 	s.t.Helper()
 	s.deploy("broker-a: 11 master; broker-b: 12 master", "Name servers", "Several masters")
-	// The HTTP API learns of a new group up to 2 s after the routes do.
-	harness.Await(s.t, harness.Patience, func() error {
-		_, err := s.Try(recipe.Operator, "apogee topic create probe --broker-name broker-a,broker-b")
-		pause()
-		return err
-	})
 	contains(s.t, s.Follow(setUp, "Several masters", 1)[0], "broker-a", "broker-b")
 	return s
 }

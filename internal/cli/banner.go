@@ -49,7 +49,11 @@ func banner(c server.Config, at server.Addresses) string {
 	} else if over != "" {
 		row("access", "anyone%s", over)
 	}
-	row("health", "http://%s/healthz", at.HTTP)
+	scheme := "http"
+	if over != "" {
+		scheme = "https"
+	}
+	row("console", "%s://%s   <- also /healthz and /metrics", scheme, at.HTTP)
 	if c.Role != server.NameServer {
 		row("data", "%s (flush %s)", c.DataDir, c.Flush)
 	}

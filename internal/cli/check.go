@@ -109,9 +109,9 @@ func printReport(out io.Writer, dir string, r *datadir.Report) {
 		fmt.Fprintf(out, "The originals and this report are in %s.\n", r.Originals)
 	}
 	if r.Repaired {
-		fmt.Fprintf(out, "%s is repaired, with %d messages.\n", dir, r.Messages)
+		fmt.Fprintf(out, "%s is repaired, with %s.\n", dir, counted(r.Messages, "message"))
 	} else if len(r.Damage) == 0 {
-		fmt.Fprintf(out, "%s is sound: %d messages in %d files.\n", dir, r.Messages, r.Files)
+		fmt.Fprintf(out, "%s is sound: %s in %s.\n", dir, counted(r.Messages, "message"), counted(r.Files, "file"))
 	}
 }
 

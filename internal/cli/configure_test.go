@@ -207,13 +207,13 @@ func TestBannersShowOnlyWhatRuns(t *testing.T) {
 	for line, want := range map[string]string{
 		"namesrv": `Apogee is ready.
   name server  N   <- give this address to brokers and RocketMQ clients
-  health       http://H/healthz
+  console      http://H   <- also /healthz and /metrics
 `,
 		aBroker: `Apogee is ready.
   name servers 127.0.0.1:9876   <- give these to RocketMQ clients
   broker       B (broker-a, ASYNC_MASTER, id 0)
   gRPC         G   <- give this address to RocketMQ 5's SDKs
-  health       http://H/healthz
+  console      http://H   <- also /healthz and /metrics
   data         ./apogee-data (flush sync)
 `,
 		"serve --peers 127.0.0.1,127.0.0.2": `Apogee has started. /healthz answers 200 once clients can be served.
@@ -221,7 +221,7 @@ func TestBannersShowOnlyWhatRuns(t *testing.T) {
   broker       B
   peers        127.0.0.1,127.0.0.2
   gRPC         G   <- give this address to RocketMQ 5's SDKs
-  health       http://H/healthz
+  console      http://H   <- also /healthz and /metrics
   data         ./apogee-data (flush sync)
 `,
 	} {

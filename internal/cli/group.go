@@ -114,9 +114,9 @@ func groupDeleteCommand() *cobra.Command {
 	})), func(s *session, args []string) error {
 		g, err := call[operate.Group](s, get(nil, "groups", args[0]))
 		if err = cmp.Or(err, lacking(g.Reach)); err == nil && g.Members == 0 { // or it is refused anyway
-			err = s.confirm("Delete %s at %s, with its offsets, its retries and %d dead letters? It has yet to get %d messages.", g.Name, s.servers[0], g.DeadLetters, g.Lag)
+			err = s.confirm("Delete %s at %s, with its offsets, its retries and %s? It has yet to get %s.", g.Name, s.servers[0], counted(g.DeadLetters, "dead letter"), counted(g.Lag, "message"))
 		} else if err == nil {
-			err = fmt.Errorf("%s still has %d members; stop them first", printable(g.Name), g.Members)
+			err = fmt.Errorf("%s still has %s; stop them first", printable(g.Name), counted(g.Members, "member"))
 		}
 		if err != nil {
 			return err
@@ -144,7 +144,7 @@ func resetCommand() *cobra.Command {
 		r := request{http.MethodPost, []string{"groups", args[0], "reset"}, nil, &reset}
 		outcome, err := call[operate.ResetOutcome](s, r)
 		if err == nil && !*dryRun {
-			if err = s.confirm("Reset %s at %s? It would get %d messages again, and skip %d.", args[0], s.servers[0], outcome.Repeated, outcome.Skipped); err == nil {
+			if err = s.confirm("Reset %s at %s? It would get %s again, and skip %d.", args[0], s.servers[0], counted(outcome.Repeated, "message"), outcome.Skipped); err == nil {
 				reset.DryRun = false
 				outcome, err = call[operate.ResetOutcome](s, r)
 			}
@@ -153,11 +153,11 @@ func resetCommand() *cobra.Command {
 			return err
 		}
 		return s.show(outcome, operate.Reach{}, func(out io.Writer) {
-			words := "%s gets %d messages again, and skips %d.\n"
+			words := "%s gets %s again, and skips %d.\n"
 			if outcome.DryRun {
-				words = "%s would get %d messages again, and skip %d. Nothing was changed.\n"
+				words = "%s would get %s again, and skip %d. Nothing was changed.\n"
 			}
-			fmt.Fprintf(out, words, printable(args[0]), outcome.Repeated, outcome.Skipped)
+			fmt.Fprintf(out, words, printable(args[0]), counted(outcome.Repeated, "message"), outcome.Skipped)
 			section(out, "BROKER,QUEUE,FROM,TO", outcome.Queues, func(m admin.Moved) []any { return []any{m.Broker, m.Queue, m.From, m.To} })
 		})
 	})

@@ -180,7 +180,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"produce orders -m x --compress gzip":                                      "zlib, lz4 or zstd",
 		"produce orders -m x --deliver-at tomorrow":                                "with its zone",
 		"produce orders -m x --transaction maybe":                                  "commit, rollback or unknown",
-		"produce orders -m x --delay 99999h":                                       "--message:1: ",
+		"produce orders -m x --delay 99999h":                                       "--message number 1: ",
 		"produce a/b -m x":                                                         "a/b",
 		"consume orders --from yesterday":                                          "an age such as 15m",
 		"consume orders --sql a>":                                                  "the filter on orders",

@@ -45,7 +45,7 @@ func TestTopicCommands(t *testing.T) {
 	s.operate(0, "topic list PAY --json", `{"name":"payments",`)
 	s.operate(0, "topic list nothing", "No topic")
 	s.operate(0, "topic show orders", "broker-a 0 0 1 2")
-	s.operate(1, "topic delete orders", "its 1 messages", "--yes")
+	s.operate(1, "topic delete orders", "its 1 message and", "--yes")
 	s.operate(0, "topic delete orders --yes", "orders is deleted")
 	s.operate(1, "topic show orders")
 }

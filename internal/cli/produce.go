@@ -177,7 +177,7 @@ func (p *production) sendTogether(ctx context.Context) (err error) {
 	batch := make([]client.Message, len(p.bodies))
 	for i, body := range p.bodies {
 		if batch[i], err = p.messageOf([]byte(body)); err != nil {
-			return place{"--message", i + 1}.blame(err)
+			return place{source: fmt.Sprint("--message number ", i+1)}.blame(err)
 		}
 	}
 	receipts, err := p.producer.SendBatch(ctx, batch)

@@ -10,6 +10,8 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/apogee/apogee/internal/operate"
 )
 
@@ -132,3 +134,5 @@ func (l *listing) end(nothing string) {
 		fmt.Fprintln(l.session.ErrOrStderr(), nothing)
 	}
 }
+
+func counted[N int | int64](n N, noun string) string { return english.Plural(int(n), noun, "") }

@@ -143,7 +143,7 @@ func topicDeleteCommand() *cobra.Command {
 	})), func(s *session, args []string) error {
 		t, err := call[operate.Topic](s, get(nil, "topics", args[0]))
 		if err = cmp.Or(err, lacking(t.Reach)); err == nil {
-			err = s.confirm("Delete %s at %s, with its %d messages and any timers and transactions? Its slowest group has yet to get %d.", t.Name, s.servers[0], t.Messages, t.LargestLag)
+			err = s.confirm("Delete %s at %s, with its %s and any timers and transactions? Its slowest group has yet to get %d.", t.Name, s.servers[0], counted(t.Messages, "message"), t.LargestLag)
 		}
 		if err != nil {
 			return err

@@ -298,7 +298,7 @@ func (c *Copy) Leave() {
 		}
 	}
 	c.reviewRoles()
-	for missing := time.Duration(0); missing < relay.Patience && c.relay.Clients() > 0; time.Sleep(leavePoll) {
+	for missing := time.Duration(0); missing < relay.Patience && c.relay.HasClients(); time.Sleep(leavePoll) {
 		status, exposed := group.Status(), c.exposedAt.Load()
 		if status.Leading || exposed == nil || time.Since(*exposed) >= RouteLife || !status.Roster.Votes(status.ID) && status.Leader == 0 {
 			return

@@ -68,6 +68,7 @@ func (c *Cluster) Group(ctx context.Context, q admin.GroupQuestion) (g Group, er
 
 // ChangeGroup changes a group on every broker group. Unless it must exist, it creates it if need be.
 func (c *Cluster) ChangeGroup(ctx context.Context, name string, q admin.GroupChange, mustExist bool) (Group, error) {
+	c.Directory.Refresh(ctx)
 	g, err := c.Group(ctx, admin.GroupQuestion{Group: name})
 	if refusal.KindOf(err) == refusal.NoGroup && !mustExist {
 		err = nil

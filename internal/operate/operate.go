@@ -29,6 +29,8 @@ const askTimeout, changeTimeout = 5 * time.Second, 25 * time.Second
 type Directory interface {
 	// Current returns their names, in order.
 	Current(ctx context.Context) ([]string, error)
+	// Refresh has Current know of a group that has only just joined, which a change must not miss.
+	Refresh(ctx context.Context)
 	// Admin returns a group's admin service if it is led from this node, or else its master's address, or neither.
 	Admin(ctx context.Context, group string) (here *admin.Service, address string)
 }

@@ -84,6 +84,7 @@ func (c *Cluster) Topic(ctx context.Context, name string) (t Topic, err error) {
 // ChangeTopic changes a topic on the groups that are named, or else on those that have it, or if
 // it is new creates it on all. With mustExist, it creates nothing.
 func (c *Cluster) ChangeTopic(ctx context.Context, name string, q admin.TopicChange, brokers []string, mustExist bool) (Topic, error) {
+	c.Directory.Refresh(ctx)
 	t, err := c.Topic(ctx, name)
 	if missing := refusal.KindOf(err) == refusal.NoTopic; len(brokers) > 0 && (!missing || !mustExist) {
 		brokers = slices.Compact(slices.Sorted(slices.Values(brokers)))

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"sync/atomic"
 	"errors"
 	"time"
 
@@ -18,6 +19,7 @@ type front struct {
 	relay    *Switch
 	conn     *transport.Conn
 	enrolled bool
+	client   atomic.Bool // it has asked for more than other nodes do
 	closed   chan struct{}
 
 	// A tunnel that ends here lasts for one route. The follower sends again what it leaves unanswered.
@@ -47,6 +49,9 @@ func (f *front) enrol() {
 func (f *front) Serve(request *wire.Command) {
 	if !f.enrolled {
 		f.enrol()
+	}
+	if request.Code != wire.AdminCall && !f.client.Load() {
+		f.client.Store(true)
 	}
 	for served := false; !served; {
 		r := f.relay.await(f.conn.Ending())

@@ -155,11 +155,16 @@ func (s *Switch) await(stop <-chan struct{}) *route {
 	}
 }
 
-// Clients counts the connections that have made a request.
-func (s *Switch) Clients() int {
+// HasClients reports whether any client is connected. Other nodes need no time to learn of a new route.
+func (s *Switch) HasClients() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.fronts)
+	for f := range s.fronts {
+		if f.client.Load() {
+			return true
+		}
+	}
+	return false
 }
 
 // Open starts serving a client's connection.

@@ -108,6 +108,12 @@ func (d *directory) Current(ctx context.Context) ([]string, error) {
 	}), nil
 }
 
+func (d *directory) Refresh(ctx context.Context) {
+	if d.others != nil {
+		d.refresh(ctx, cmp.Or(d.listing.Load(), &listing{}))
+	}
+}
+
 func (d *directory) leader(ctx context.Context, group string) (*tenure, string) {
 	c := d.copies[group]
 	if c == nil && d.others != nil {

@@ -274,3 +274,12 @@ func TestTheLargestLagIsOneGroupsOverAllBrokers(t *testing.T) {
 		h.api("GET /topics").has("topics.*.largestLag=3")
 	})
 }
+
+func TestANewTopicReachesAGroupThatHasJustJoined(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a, _ := w.twoMasters()
+		a.browser().api("PUT /topics/early").has()
+		w.ready(w.broker("broker-c", "ASYNC_MASTER", 0).start())
+		a.browser().api("PUT /topics/orders").has("brokers.*=broker-a broker-b broker-c")
+	})
+}

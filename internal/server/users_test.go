@@ -284,3 +284,14 @@ func TestAServerSaysHowToCloseIt(t *testing.T) {
 	b.open()
 	b.dial().send("orders", 0, "x").OK()
 }
+
+func TestAClosedNodeWithNoClientsStopsAtOnce(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.closed, w.pool.Credentials = true, wire.Credentials{AccessKey: auth.Admin, SecretKey: password}
+		nodes := w.mutualBackup()
+		time.Sleep(5 * time.Second) // in which the nodes ask each other for users
+		if d := took(nodes[0].stop); d > 5*time.Second {
+			w.t.Errorf("it took %s", d)
+		}
+	})
+}
