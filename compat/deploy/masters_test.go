@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/apogee/apogee/compat/internal/harness"
 	"github.com/apogee/apogee/compat/internal/recipe"
 )
 

@@ -1,8 +1,8 @@
 package relay
 
 import (
-	"sync/atomic"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/apogee/apogee/internal/guard"

@@ -45,9 +45,9 @@ func TestTheGoClientFollowsAFailoverAtOnce(t *testing.T) {
 // failOver returns the longest time from a send to its delivery, and that of the election, whose votes may split.
 func failOver(w *world, leader *machine, fault func(*machine)) (longest, election time.Duration) {
 	var (
-		ctx     = context.Background()
-		mu      sync.Mutex
-		next    = map[string]int{}
+		ctx  = context.Background()
+		mu   sync.Mutex
+		next = map[string]int{}
 	)
 	c, err := mq.NewConsumer(ctx, w.clientConfig(), mq.ConsumerOptions{Group: "billing", Ordered: true, Subscriptions: []mq.Subscription{{Topic: "orders"}}},
 		func(_ context.Context, d *mq.Delivery) error {
