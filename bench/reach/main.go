@@ -26,7 +26,7 @@ type part struct {
 	measure func(*trial, context.Context) error
 }
 
-var parts = []part{{"backlog", (*trial).backlog}, {"topics", (*trial).topics}, {"idle", (*trial).idle}, {"admin", (*trial).admin}}
+var parts = []part{{"backlog", (*trial).backlog}, {"topics", (*trial).topics}, {"idle", (*trial).idle}, {"admin", (*trial).admin}, {"cores", (*trial).cores}}
 
 func main() {
 	rig.Main("bench/scale", func(ctx context.Context, args []string) error {

@@ -152,7 +152,7 @@ func (p *production) sendAll(ctx context.Context, files []string, stdin io.Reade
 		return p.sendTogether(ctx)
 	}
 	for i, body := range p.bodies {
-		if err := p.sendText(ctx, place{"--message", i + 1}, []byte(body)); err != nil {
+		if err := p.sendText(ctx, place{typed, i + 1}, []byte(body)); err != nil {
 			return err
 		}
 	}
@@ -177,7 +177,7 @@ func (p *production) sendTogether(ctx context.Context) (err error) {
 	batch := make([]client.Message, len(p.bodies))
 	for i, body := range p.bodies {
 		if batch[i], err = p.messageOf([]byte(body)); err != nil {
-			return place{source: fmt.Sprint("--message number ", i+1)}.blame(err)
+			return place{typed, i + 1}.blame(err)
 		}
 	}
 	receipts, err := p.producer.SendBatch(ctx, batch)
@@ -186,8 +186,10 @@ func (p *production) sendTogether(ctx context.Context) (err error) {
 			p.noteSent(i+1, receipt)
 		}
 	}
-	return place{source: "--message"}.blame(err)
+	return place{source: typed}.blame(err)
 }
+
+const typed = "--message"
 
 // A place is where a message came from.
 type place struct {
@@ -200,6 +202,8 @@ func (at place) blame(err error) error {
 		return nil
 	} else if at.line == 0 {
 		return fmt.Errorf("%s: %w", at.source, err)
+	} else if at.source == typed {
+		return fmt.Errorf("%s number %d: %w", typed, at.line, err)
 	}
 	return fmt.Errorf("%s:%d: %w", at.source, at.line, err)
 }

@@ -1,11 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
@@ -14,15 +14,20 @@ import (
 	"github.com/apogee/apogee/internal/store"
 )
 
+// One in so many waits for a lock is noted in /debug/pprof/mutex.
+const mutexSampling = 100
+
 func serve(command *cobra.Command, config server.Config) error {
 	// Even on one core, requests should go on while another thread is in a system call.
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
-	// The heap is mostly buffers, which cost the collector little, so it can afford to run sooner.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		ctx, stop := context.WithCancel(command.Context())
+		defer stop()
+		go paceCollector(ctx)
 	}
+	runtime.SetMutexProfileFraction(mutexSampling)
 	config.MemoryBytes, config.OpenFiles = limitMemory(memlimit.FromCgroup, config.Log), openFileLimit()
 	err := serveOnce(command, config)
 	if errors.Is(err, store.ErrStateDamaged) {

@@ -2,6 +2,7 @@ package index
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"sort"
 
@@ -154,13 +155,10 @@ func (x *Index) shareIn(f *file, q message.QueueID) (own Share, err error) {
 func (x *Index) FindKey(topic message.TopicID, key []byte, since, until int64, visit func(commitlog.Place) bool) error {
 	hash := keyHash(topic, key)
 	var found []commitlog.Place
-	collect := func(segment uint64, keys pairs) {
-		for i := keys.len() - 1; i >= 0; i-- {
-			if keys.value(i) != hash {
-				continue
-			}
+	collect := func(segment uint64, positions iter.Seq[uint32]) {
+		for position := range positions {
 			// A message may list a key twice.
-			if place := (commitlog.Place{Segment: segment, Offset: keys.position(i)}); len(found) == 0 || found[len(found)-1] != place {
+			if place := (commitlog.Place{Segment: segment, Offset: position}); len(found) == 0 || found[len(found)-1] != place {
 				found = append(found, place)
 			}
 		}
@@ -169,7 +167,7 @@ func (x *Index) FindKey(topic message.TopicID, key []byte, since, until int64, v
 	sealed := x.sealed
 	for _, r := range [...]*run{x.active, x.sealing} {
 		if r != nil && r.header.overlaps(since, until) {
-			collect(r.segment, r.keys.B)
+			collect(r.segment, r.sieve.find(r.keys.B, hash))
 		}
 	}
 	x.mu.RUnlock()
@@ -185,7 +183,7 @@ func (x *Index) FindKey(topic message.TopicID, key []byte, since, until int64, v
 		h, err := x.headerOf(sealed[older])
 		if err == nil && h.overlaps(since, until) {
 			err = x.readSection(sealed[older], keysSection, func(_ *fileHeader, keys []byte) {
-				collect(h.Segment, bucket(keys, bucketOf(hash)))
+				collect(h.Segment, bucket(keys, bucketOf(hash)).find(hash))
 			})
 		}
 		if err != nil {

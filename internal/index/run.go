@@ -50,6 +50,7 @@ type run struct {
 	header       fileHeader
 	parts        map[message.QueueID]*part
 	keys         *buffer.Buffer // pairs, in log order
+	sieve        sieve
 	marks, times pairs
 	lastSecond   int64
 	nextPosition uint32 // just past the start of the last message
