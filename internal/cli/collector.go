@@ -12,7 +12,7 @@ const (
 	usualGCPercent = 50
 	// gRPC makes garbage for each call. When that has a small heap collected more than busyCycles
 	// times a second, it may grow to busyHeapBytes.
-	busyCycles, busyHeapBytes = 4, 56 << 20
+	busyCycles, busyHeapBytes = 4, 48 << 20
 )
 
 // paceCollector sets the collector's percentage each second, until ctx ends.
