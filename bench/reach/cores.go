@@ -27,8 +27,8 @@ func (t *trial) cores(ctx context.Context) (err error) {
 		title string
 		shape func(*bench.Options)
 	}{
-		{"pipelined sends, 128 B", func(*bench.Options) {}},
-		{"pipelined sends, 1 KiB", func(o *bench.Options) { o.BodyBytes = 1024 }},
+		{"16 pipelined connections, 128 B", func(o *bench.Options) { o.Connections = 16 }},
+		{"16 pipelined connections, 1 KiB", func(o *bench.Options) { o.BodyBytes, o.Connections = 1024, 16 }},
 		{"256 connections with one send in flight", func(o *bench.Options) { o.BodyBytes, o.Connections, o.InFlight = 1024, 256, 1 }},
 		{"pulling", func(o *bench.Options) {
 			o.Load, o.BodyBytes, o.Count, o.Passes = bench.Pull, 1024, t.Scaled(300_000, 1000), 3

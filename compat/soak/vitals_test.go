@@ -25,7 +25,7 @@ type vital struct {
 
 var vitals = [...]vital{
 	{"heap MiB", "go_memstats_heap_inuse_bytes", mebibyte, 1.2, 8},
-	{"resident MiB", "process_resident_memory_bytes", mebibyte, 1.2, 16},
+	{"reserved MiB", "go_memstats_sys_bytes", mebibyte, 1.2, 16}, // resident memory would count the log's mapped pages
 	{"goroutines", "go_goroutines", 1, 1.1, 10},
 	{"files", "process_open_fds", 1, 1.1, 10},
 	{"disk MiB", "rocketmq_storage_size_bytes", mebibyte, 1.3, 200},

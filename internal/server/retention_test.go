@@ -2,6 +2,8 @@ package server_test
 
 import (
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +91,11 @@ func TestExpiredMessagesGoAndEverythingAliveStays(t *testing.T) {
 	want(t, "the first offset within retention", b.wholePass().first("orders", 0), 0)
 	b.skip(time.Hour)
 	b.retain("the log shrinks", func(*client) bool { return b.logBytes() < before/8 })
+	b.retain("the metric follows", func(*client) bool {
+		size := regexp.MustCompile(`(?m)^rocketmq_storage_size_bytes\S* (.*)$`).FindStringSubmatch(b.browser().call("GET /metrics", "").text)
+		bytes, err := strconv.ParseFloat(size[1], 64)
+		return err == nil && bytes < float64(before)/2
+	})
 
 	for _, restart := range []func() *client{b.dial, func() *client { b.cutPower(); return b.dial() }, b.withoutDerivedData} {
 		c = restart()

@@ -72,7 +72,7 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 	}
 	runs := s.plan(files, urgent)
 	failures = append(failures, s.snapshotFor(runs, urgent))
-	shift := 0 // of ordinals, by the replacements so far
+	shift, freed := 0, false // shift is of ordinals, by the replacements so far
 	for _, run := range runs {
 		run = slices.DeleteFunc(run, func(f survey) bool { return f.LastEntry > s.snapshot.Load() })
 		if len(run) == 0 || len(run) == 1 && !worthRewriting(&run[0], urgent) || s.stopping() {
@@ -83,8 +83,12 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 		}
 		replaced, err := s.rewrite(run, liveness)
 		if failures = append(failures, err); replaced {
-			shift += len(run) - 1
+			shift, freed = shift+len(run)-1, true
 		}
+	}
+	// The running count only grows, and too fast. Measuring when idle would write access times.
+	if freed || s.space.used.Load() != s.space.measured.Load() {
+		s.MeasureSpace()
 	}
 	return usage, withRepair(s.noteDamage(errors.Join(failures...)), s.options.Dir)
 }

@@ -72,6 +72,7 @@ func (s Space) level() level {
 
 type space struct {
 	used        atomic.Int64
+	measured    atomic.Int64 // used, when the files were last added up
 	unchecked   int64 // bytes proposed since the level was set; the replica's goroutine owns it
 	step        int64 // how many that may be
 	inFlight    int
@@ -119,7 +120,7 @@ func (s *Store) Space() Space {
 // MeasureSpace is Space after adding up the files.
 func (s *Store) MeasureSpace() Space {
 	before := s.space.used.Load()
-	s.space.used.Add(disk.DirBytes(s.options.FS, s.options.Dir, GroupsName) - before) // keeping what is counted meanwhile
+	s.space.measured.Store(s.space.used.Add(disk.DirBytes(s.options.FS, s.options.Dir, GroupsName) - before)) // keeping what is counted meanwhile
 	return s.Space()
 }
 

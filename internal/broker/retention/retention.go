@@ -118,7 +118,7 @@ func (p *pass) run() (failure error) {
 		return errors.Join(failure, p.reclaim())
 	}
 	err := errors.Join(p.trimAll(p.expired), p.reclaim())
-	if !p.Store.Space().Short() { // measuring would have even an idle broker write access times
+	if !p.Store.Space().Short() {
 		return err
 	}
 	space := p.Store.MeasureSpace()
