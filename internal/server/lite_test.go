@@ -173,8 +173,9 @@ func TestALiteTopicThatNobodyReadsHoldsItsQueueForTwoWeeks(t *testing.T) {
 	s.sync(removeLite, "a")
 	s.send("a1", inLite("a"))
 	want(t, "the error", conn.Close(), nil)
-	b.skip(13 * day)
-	b.retain("it is held", func(c *client) bool { return c.offset("readers", "orders", 0) == 1 })
+	c := b.skip(13 * day)
+	b.clock.Advance(time.Minute) // for retention and for the group's first commit, in either order
+	eventually(t, "it is held", func() bool { return c.offset("readers", "orders", 0) == 1 })
 	b.skip(day)
 	b.retain("it is let go", func(c *client) bool { return c.offset("readers", "orders", 0) == 2 })
 }

@@ -72,7 +72,8 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 	}
 	runs := s.plan(files, urgent)
 	failures = append(failures, s.snapshotFor(runs, urgent))
-	shift, freed := 0, false // shift is of ordinals, by the replacements so far
+	freed := s.Freed()
+	shift := 0 // of ordinals, by the replacements so far
 	for _, run := range runs {
 		run = slices.DeleteFunc(run, func(f survey) bool { return f.LastEntry > s.snapshot.Load() })
 		if len(run) == 0 || len(run) == 1 && !worthRewriting(&run[0], urgent) || s.stopping() {
@@ -83,11 +84,11 @@ func (s *Store) Reclaim(liveness Liveness, urgent bool) (Usage, error) {
 		}
 		replaced, err := s.rewrite(run, liveness)
 		if failures = append(failures, err); replaced {
-			shift, freed = shift+len(run)-1, true
+			shift += len(run) - 1
 		}
 	}
 	// The running count only grows, and too fast. Measuring when idle would write access times.
-	if freed || s.space.used.Load() != s.space.measured.Load() {
+	if s.Freed() != freed || s.space.used.Load() != s.space.measured.Load() {
 		s.MeasureSpace()
 	}
 	return usage, withRepair(s.noteDamage(errors.Join(failures...)), s.options.Dir)
@@ -259,6 +260,10 @@ func (s *Store) rewrite(run []survey, liveness Liveness) (replaced bool, err err
 		return false, errors.Join(err, s.log.Remove([]uint64{number}))
 	}
 	s.log.Replace(commitlog.Extent{Number: number, First: covered.First, Next: covered.Next})
+	for _, f := range run {
+		s.space.freed.Add(f.size)
+	}
+	s.space.freed.Add(-size)
 	s.readers.wait()
 	return true, errors.Join(s.index.Remove(old), s.log.Remove(old))
 }

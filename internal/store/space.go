@@ -73,6 +73,7 @@ func (s Space) level() level {
 type space struct {
 	used        atomic.Int64
 	measured    atomic.Int64 // used, when the files were last added up
+	freed       atomic.Int64
 	unchecked   int64 // bytes proposed since the level was set; the replica's goroutine owns it
 	step        int64 // how many that may be
 	inFlight    int
@@ -123,6 +124,9 @@ func (s *Store) MeasureSpace() Space {
 	s.space.measured.Store(s.space.used.Add(disk.DirBytes(s.options.FS, s.options.Dir, GroupsName) - before)) // keeping what is counted meanwhile
 	return s.Space()
 }
+
+// Freed returns about how many bytes [Store.Reclaim] has freed since the store was opened.
+func (s *Store) Freed() int64 { return s.space.freed.Load() }
 
 // spend counts a proposal, with an allowance for its framing and its index.
 func (s *Store) spend(bytes int) {

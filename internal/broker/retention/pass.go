@@ -12,7 +12,8 @@ import (
 	"github.com/apogee/apogee/internal/store"
 )
 
-// uncommittedHold is how long a group that has just come to a topic holds all of it.
+// uncommittedHold is how long a group that has just come to a topic holds all of it. That time
+// begins again at a start, since the group could commit nothing while the broker was down.
 const uncommittedHold = 5 * time.Minute
 
 // A pass is one round of retention.
@@ -143,7 +144,7 @@ func (p *pass) holders(t *topic.Topic, absence time.Duration) (holders, absent [
 	readers, err := p.readers(t.ID)
 	for _, r := range readers {
 		switch away := time.Duration(p.now-r.LastRead) * time.Millisecond; {
-		case len(r.Offsets) == 0 && away > uncommittedHold:
+		case len(r.Offsets) == 0 && away > uncommittedHold && p.now-p.started > uncommittedHold.Milliseconds():
 		case away > absence && p.now-p.started >= startGrace.Milliseconds():
 			absent = append(absent, r)
 		default:

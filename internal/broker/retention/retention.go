@@ -129,15 +129,14 @@ func (p *pass) run() (failure error) {
 	p.urgent = true
 	ended := p.Store.EndOversizedSegment() // for the next pass to free
 	defer func() { failure = errors.Join(failure, ended) }()
-	for files := 1; space.Free < 2*space.Reserve()+space.Reserve()/4 && !p.loop.Stopped(); files *= 2 {
-		all := files >= p.Store.Files()
+	// The goal is fixed, since chasing fast senders would take all that has been consumed.
+	goal, all := p.Store.Freed()+2*space.Reserve()+space.Reserve()/4-space.Free, false
+	for files := 1; p.Store.Freed() < goal && !all && !p.loop.Stopped(); files *= 2 {
+		all = files >= p.Store.Files()
 		p.early = store.Horizon{Ordinal: min(files, p.Store.Files()-1)}
 		err = errors.Join(p.trimAll(p.consumed), p.reclaim())
-		if space = p.Store.MeasureSpace(); all {
-			break
-		}
 	}
-	if space.Free < space.Reserve()+space.Reserve()/4 {
+	if space = p.Store.MeasureSpace(); all && space.Free < space.Reserve()+space.Reserve()/4 {
 		p.dropsAbsent = true
 		err = errors.Join(p.trimAll(p.expired), p.reclaim())
 		p.Store.MeasureSpace()
