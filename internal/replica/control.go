@@ -76,7 +76,8 @@ func (r *Replica) Decline(ctx context.Context) error {
 	})
 }
 
-// Transfer starts handing the leadership to another voter. Raft gives up after an election timeout.
+// Transfer starts handing the leadership to another voter. Raft gives up after an election timeout,
+// and if that voter has been told by then, the group holds an election.
 func (r *Replica) Transfer(ctx context.Context, to uint64) error {
 	return r.do(ctx, func() error {
 		r.transfer(to)

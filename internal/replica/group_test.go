@@ -278,3 +278,36 @@ func TestTheLastSyncIsWitnessed(t *testing.T) {
 		}
 	})
 }
+
+// The heir may act on the offer at any time, and the voters do not wait for a lease to end then.
+func TestALateHandOverMakesNoSecondLease(t *testing.T) {
+	inGroup(t, func(g *group, leader *member) {
+		heir, _ := leader.admit(true), leader.admit(true)
+		time.Sleep(time.Second)
+		offers := make(chan *frame, 100)
+		g.drop(func(f *frame) bool {
+			if f.GetType() == raftpb.MsgTimeoutNow {
+				offers <- f
+			}
+			return f.GetType() == raftpb.MsgTimeoutNow
+		})
+		g.must(leader.Transfer(g.t.Context(), heir.id))
+		g.within(3*time.Second, "serving again", func() bool { return g.leases() == 1 })
+		g.drop(func(f *frame) bool { return f.GetTo() == leader.id || f.GetFrom() == leader.id })
+		heir.inbox <- <-offers
+		for range 2 * leaseTime / time.Millisecond {
+			if time.Sleep(time.Millisecond); g.leases() > 1 {
+				g.t.Fatal("two copies hold a lease")
+			}
+		}
+	})
+}
+
+func (g *group) leases() (n int) {
+	for _, m := range g.byID {
+		if m.Leased() {
+			n++
+		}
+	}
+	return n
+}

@@ -124,6 +124,16 @@ func (r *Replica) transfer(to uint64) {
 	r.node.TransferLeader(to)
 }
 
+// endOfferedTerm follows a hand-over that Raft has given up. The offer may still arrive, and no
+// voter would then wait for a lease to end, so this term can have no more. Raft has no call to resign.
+func (r *Replica) endOfferedTerm(state *raft.BasicStatus) (ended bool, err error) {
+	if state.RaftState != raft.StateLeader || state.GetTerm() != r.offeredTerm || state.LeadTransferee != raft.None {
+		return false, nil
+	}
+	r.offeredTerm = 0
+	return true, r.step(&raftpb.Message{Type: raftpb.MsgAppResp.Enum(), From: &r.id, To: &r.id, Term: new(state.GetTerm() + 1)})
+}
+
 func (r *Replica) askForLease() {
 	if r.roster.Voters() == 1 {
 		r.lease.Store(math.MaxInt64)

@@ -26,6 +26,8 @@ type peers struct {
 	committedAtTick uint64
 	stuck           bool // nothing was committed during the last tick, though entries wait
 
+	offeredTerm uint64 // the last in which a follower was told to take over
+
 	heldAcks      []heldAck
 	learnerInStep bool
 }
@@ -60,6 +62,10 @@ func (r *Replica) send(m *raftpb.Message) {
 	to, p := m.GetTo(), r.byID[m.GetTo()]
 	if r.network == nil || r.isMereNews(m) {
 		return
+	}
+	if m.GetType() == raftpb.MsgTimeoutNow {
+		r.offeredTerm = m.GetTerm()
+		r.lease.Store(0)
 	}
 	f := frame{Message: m, unfit: r.unfit || r.stalled(), applied: Mark{r.storage.applied, r.appliedTerm}}
 	switch m.GetType() {

@@ -16,6 +16,11 @@ import (
 func (r *Replica) work() error {
 	for {
 		state := r.node.BasicStatus()
+		if ended, err := r.endOfferedTerm(&state); err != nil {
+			return err
+		} else if ended {
+			continue
+		}
 		if r.leadTerm != 0 && (state.RaftState != raft.StateLeader || state.GetTerm() != r.leadTerm) {
 			r.stepDown()
 		}
