@@ -53,6 +53,9 @@ func (l *line) register(ctx context.Context, step string, p part) error {
 			Name: name, ReadQueues: q.Read, WriteQueues: q.Write, Perm: q.Perm, SysFlag: q.SysFlag, Order: q.Order,
 			FilterType: "SINGLE_TAG", Attributes: noAttributes,
 		}
+		if q.Spreads && step == wire.StepChange {
+			body.Spreading = append(body.Spreading, name)
+		}
 	}
 	reply, err := l.call(ctx, wire.RegisterBroker, body,
 		"haServerAddr", nextPort(o.Address),

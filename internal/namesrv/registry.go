@@ -35,6 +35,9 @@ type Queues struct {
 	Perm        message.Perm
 	SysFlag     int
 	Order       bool // producers must keep to these queues even while the broker is down
+	Spreads     bool // first use has just created it, and other groups are to follow
+
+	spreadsUntil int64 // by this name server's clock
 }
 
 // A Registry holds brokers and their topics. It is safe for concurrent use.

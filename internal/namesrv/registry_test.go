@@ -142,6 +142,29 @@ func TestLending(t *testing.T) {
 	want("T", namesrv.LendAny, "a[0=a:1]8/8/6")
 }
 
+func TestATopicThatSpreadsHasItsWholeRouteAtOnce(t *testing.T) {
+	f := setUp(t)
+	put := func(name string, step namesrv.Step, topics map[string]namesrv.Queues) {
+		reg := registration(broker(name, 0, name))
+		if step == namesrv.End {
+			reg.Step = namesrv.Begin
+			f.register(reg)
+		}
+		reg.Step, reg.Topics = step, topics
+		f.register(reg)
+	}
+	fresh := namesrv.Queues{Read: 4, Write: 4, Perm: eight.Perm, Spreads: true}
+	put("a", namesrv.End, map[string]namesrv.Queues{message.TemplateTopic: template, "old": fresh})
+	put("b", namesrv.End, map[string]namesrv.Queues{message.TemplateTopic: template})
+	put("creates-none", namesrv.End, map[string]namesrv.Queues{})
+	put("a", namesrv.Change, map[string]namesrv.Queues{"used": fresh, "set-up": eight})
+	f.wantRoute("used", "a[0=a:1]4/4/6 b[0=b:1]4/4/6")
+	f.wantRoute("set-up", "a[0=a:1]8/8/6")
+	f.wantRoute("old", "a[0=a:1]4/4/6")
+	f.clock.Advance(5 * time.Second)
+	f.wantRoute("used", "a[0=a:1]4/4/6")
+}
+
 func TestMissingRouteNamesTheCure(t *testing.T) {
 	f := setUp(t)
 	want := func(topic, cure string) {

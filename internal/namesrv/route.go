@@ -33,7 +33,7 @@ const (
 func (r *Registry) Route(topic string, lending Lending) ([]Share, error) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	route := r.shares(having(topic))
+	route := r.withSpread(topic, r.shares(having(topic)))
 	if len(route) == 0 && message.CheckTopicName(topic) == nil && len(r.absentShares(topic)) == 0 {
 		route = r.lend(topic, lending)
 	}

@@ -194,6 +194,7 @@ func (c *site) publish(topics *topic.Registry) {
 	topics.Watch(func(change topic.Change) {
 		if t := change.New; t != nil {
 			q := namesrv.Queues{Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, SysFlag: t.SysFlag, Order: t.Order}
+			q.Spreads = c.siblings != nil && change.Old == nil && c.siblings.Spreads(topics, t)
 			if table != nil {
 				table[t.Name] = q
 			} else {

@@ -64,6 +64,12 @@ func NewSiblings(c clock.Clock) *Siblings {
 	return &Siblings{clock: c, recent: map[string]*Topic{}, deleted: map[string]int64{}, leaders: map[*sibling]bool{}}
 }
 
+// Spreads reports whether a topic is of a kind and an age to appear in the other groups.
+func (s *Siblings) Spreads(r *Registry, t *Topic) bool {
+	_, system := r.system[t.Name]
+	return s.clock.Now().UnixMilli()-t.AutoCreated <= spreadTime && !system && !IsGroupsOwn(t.Name)
+}
+
 func (s *Siblings) note(r *Registry, c Change) {
 	now := s.clock.Now().UnixMilli()
 	s.mu.Lock()
@@ -78,10 +84,7 @@ func (s *Siblings) note(r *Registry, c Change) {
 		s.deleted[c.Old.Name] = now
 	}
 	t := c.New
-	if t == nil || now-t.AutoCreated > spreadTime || t.AutoCreated <= s.deleted[t.Name] || s.recent[t.Name] != nil {
-		return
-	}
-	if _, system := r.system[t.Name]; system || IsGroupsOwn(t.Name) {
+	if t == nil || !s.Spreads(r, t) || t.AutoCreated <= s.deleted[t.Name] || s.recent[t.Name] != nil {
 		return
 	}
 	s.recent[t.Name] = t

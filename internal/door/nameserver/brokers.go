@@ -81,6 +81,12 @@ func decodeRegistration(request *wire.Command) (reg namesrv.Registration, err er
 		order := t.Order && step != namesrv.Add
 		reg.Topics[name] = namesrv.Queues{Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, SysFlag: t.SysFlag, Order: order}
 	}
+	for _, name := range body.Spreading {
+		if q, ok := reg.Topics[name]; ok {
+			q.Spreads = true
+			reg.Topics[name] = q
+		}
+	}
 	return reg, nil
 }
 
