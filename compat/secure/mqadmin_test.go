@@ -51,7 +51,7 @@ func administer(t *testing.T, s *setting, failover func()) {
 	}
 	expect("clerk", password, "printMsg -t ledger", `BODY: entry`)
 	expect("clerk", password, "createUser -c DefaultCluster -u friend -p "+password, `not an administrator`)
-	expect("clerk", "not-the-password", "topicRoute -t ledger", `password is wrong`)
+	expect("clerk", "not-the-password", "topicRoute -t ledger", wrongPassword)
 
 	if printed := admin("getUser -u clerk", `clerk .*Normal +enable`) + admin("listUser", `clerk .*Normal +enable`); strings.Contains(printed, password) {
 		t.Errorf("a password is shown:\n%s", printed)
@@ -65,7 +65,7 @@ func administer(t *testing.T, s *setting, failover func()) {
 	admin("deleteAcl -s User:clerk", `delete acl to \S+ success`)
 	expect("clerk", "another-password", "topicRoute -t ledger", `may not`)
 	admin("deleteUser -u clerk", `delete user to \S+ success`)
-	expect("clerk", "another-password", "topicRoute -t ledger", `password is wrong`)
+	expect("clerk", "another-password", "topicRoute -t ledger", wrongPassword)
 }
 
 // startMQAdmin returns a function that runs a command, with the credentials in tools.yml, and returns what it prints.
