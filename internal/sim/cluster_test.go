@@ -18,13 +18,14 @@ const (
 	replayTries = 100
 )
 
-var clusterSeeds = flag.Int("clusters", quickSeeds(), "how many seeds of clusters to run; 0 tries one until it fails, and prints its trace")
+var clusterSeeds = flag.Int("clusters", quick(150, 20), "how many seeds of clusters to run; 0 tries one until it fails, and prints its trace")
 
-func quickSeeds() int {
+// quick chooses a default, since the race detector makes a seed ten times as slow.
+func quick(usually, underRace int) int {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 20
+		return underRace
 	}
-	return 150
+	return usually
 }
 
 var clusterBranches = append(slices.Collect(maps.Values(milestones)),

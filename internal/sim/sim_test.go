@@ -19,7 +19,7 @@ const (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	powerCuts = flag.Int("cuts", quickCuts, "run seeds until there have been this many power cuts; 0 runs one seed and prints its trace")
+	powerCuts = flag.Int("cuts", quick(quickCuts, quickCuts/5), "run seeds until there have been this many power cuts; 0 runs one seed and prints its trace")
 )
 
 // rareBranches must each be reached by any run of quickCuts or more, or the workload has broken.
