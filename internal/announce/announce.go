@@ -19,7 +19,8 @@ import (
 // Options say who the broker is. All are required.
 type Options struct {
 	Cluster, Name string
-	Address       string // host:port, as clients reach it
+	Address       string   // host:port, as clients reach it
+	Siblings      []string // the node's broker groups, to which a topic spreads
 	Dial          remote.Dialer
 	Log           *slog.Logger
 }

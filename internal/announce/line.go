@@ -54,7 +54,7 @@ func (l *line) register(ctx context.Context, step string, p part) error {
 			FilterType: "SINGLE_TAG", Attributes: noAttributes,
 		}
 		if q.Spreads && step == wire.StepChange {
-			body.Spreading = append(body.Spreading, name)
+			body.Spreading, body.Siblings = append(body.Spreading, name), o.Siblings
 		}
 	}
 	reply, err := l.call(ctx, wire.RegisterBroker, body,

@@ -279,6 +279,14 @@ func (c *Copy) reviewRoles() {
 	}
 }
 
+func awaitLeader(ctx context.Context, group *replica.Replica) {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < 2*handOverTimeout; time.Sleep(leavePoll) {
+		if status := group.Status(); status.Leading || status.Leader != 0 && status.Leader != status.ID {
+			return
+		}
+	}
+}
+
 // Leave hands over the leadership, if another voter can take it, and leaves the routes. It returns
 // once no client can need this copy to pass its requests on.
 func (c *Copy) Leave() {
@@ -294,6 +302,7 @@ func (c *Copy) Leave() {
 		if status := group.Current(ctx); status.Leading {
 			if to := successor(status); to != 0 {
 				c.requestHandOver(ctx, to)
+				awaitLeader(ctx, group) // one that fails may end in an election, which this copy may win
 			}
 		}
 	}

@@ -65,8 +65,9 @@ type group struct {
 
 type member struct {
 	Broker
-	topics map[string]Queues
-	lease  *lease // nil for an attached broker
+	topics   map[string]Queues
+	lease    *lease          // nil for an attached broker
+	siblings map[string]bool // see [Registration]
 }
 
 // takesWrites reports whether a producer may be sent to m.

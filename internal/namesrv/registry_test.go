@@ -150,13 +150,13 @@ func TestATopicThatSpreadsHasItsWholeRouteAtOnce(t *testing.T) {
 			reg.Step = namesrv.Begin
 			f.register(reg)
 		}
-		reg.Step, reg.Topics = step, topics
+		reg.Step, reg.Topics, reg.Siblings = step, topics, []string{"a", "b", "down"}
 		f.register(reg)
 	}
 	fresh := namesrv.Queues{Read: 4, Write: 4, Perm: eight.Perm, Spreads: true}
 	put("a", namesrv.End, map[string]namesrv.Queues{message.TemplateTopic: template, "old": fresh})
 	put("b", namesrv.End, map[string]namesrv.Queues{message.TemplateTopic: template})
-	put("creates-none", namesrv.End, map[string]namesrv.Queues{})
+	put("apart", namesrv.End, map[string]namesrv.Queues{message.TemplateTopic: template})
 	put("a", namesrv.Change, map[string]namesrv.Queues{"used": fresh, "set-up": eight})
 	f.wantRoute("used", "a[0=a:1]4/4/6 b[0=b:1]4/4/6")
 	f.wantRoute("set-up", "a[0=a:1]8/8/6")

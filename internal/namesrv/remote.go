@@ -44,6 +44,7 @@ type Registration struct {
 	Step               Step
 	Topics             map[string]Queues
 	Removed            []string // by a Change
+	Siblings           []string // the broker names to which its topics spread
 }
 
 // A Master tells a slave whom to follow. It is zero when there is nobody.

@@ -1,11 +1,6 @@
 package namesrv
 
-import (
-	"slices"
-	"time"
-
-	"github.com/apogee/apogee/internal/message"
-)
+import "time"
 
 // A topic that first use creates in one broker group reaches that group's siblings a moment later.
 // A client keeps a route for 30 s, and with only part of this one it would send keys to other
@@ -15,26 +10,36 @@ const spreadGrace = 5 * time.Second
 // The methods in this file need the registry's lock.
 
 // noteSpreading takes only a change's word for it, since a whole table may tell of any time.
-func (r *Registry) noteSpreading(m *member, changed map[string]Queues) {
-	for topic, q := range changed {
+func (r *Registry) noteSpreading(m *member, reg Registration) {
+	for topic, q := range reg.Topics {
 		if q.Spreads {
 			q.spreadsUntil = r.clock.Now().Add(spreadGrace).UnixMilli()
 			m.topics[topic] = q
+		}
+	}
+	if len(reg.Siblings) > 0 {
+		m.siblings = map[string]bool{}
+	}
+	for _, name := range reg.Siblings {
+		if r.groups[name] != nil { // which bounds them
+			m.siblings[name] = true
 		}
 	}
 }
 
 // withSpread returns a route as it will be once the topic has spread.
 func (r *Registry) withSpread(topic string, route []Share) []Share {
-	i := slices.IndexFunc(route, func(s Share) bool { return s.spreadsUntil != 0 && r.clock.Now().UnixMilli() < s.spreadsUntil })
-	if i < 0 {
-		return route
-	}
-	return r.shares(func(m *member) (Queues, bool) {
-		if q, ok := m.topics[topic]; ok {
-			return q, true
+	for _, share := range route {
+		if share.spreadsUntil == 0 || r.clock.Now().UnixMilli() >= share.spreadsUntil {
+			continue
 		}
-		_, creates := m.topics[message.TemplateTopic]
-		return route[i].Queues, creates && m.Cluster == route[i].Cluster
-	})
+		origin := r.groups[share.Name].lead()
+		return r.shares(func(m *member) (Queues, bool) {
+			if q, ok := m.topics[topic]; ok {
+				return q, true
+			}
+			return origin.topics[topic], origin.siblings[m.Name]
+		})
+	}
+	return route
 }

@@ -50,7 +50,7 @@ func (r *Registry) takeTopics(m *member, reg Registration) {
 		m.topics, m.lease.complete = reg.Topics, true
 	case Change:
 		maps.Copy(m.topics, reg.Topics)
-		r.noteSpreading(m, reg.Topics)
+		r.noteSpreading(m, reg)
 		for _, topic := range reg.Removed {
 			delete(m.topics, topic)
 			r.forgetAbsent(m.Name, topic)

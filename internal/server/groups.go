@@ -38,6 +38,10 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 		MaxConnections: r.limits.grpcConnections, MaxSendBytes: r.limits.transport.FrameBytes, Log: c.Log,
 	})
 	var siblings *topic.Siblings
+	var names []string
+	for _, seat := range seats {
+		names = append(names, seat.name)
+	}
 	if n > 1 {
 		siblings = topic.NewSiblings(c.Clock)
 	}
@@ -63,7 +67,9 @@ func (s *Server) startGroups(c *Config, r *resolved, seats []seat, listeners []g
 			if c.Closed() {
 				network.Listener = r.ports.Listener(l.peer, true)
 			}
-			network.Announcer = announce.New(announce.Options{Cluster: c.Cluster, Name: seat.name, Address: network.Self.Address, Dial: dial, Log: site.log})
+			network.Announcer = announce.New(announce.Options{
+				Cluster: c.Cluster, Name: seat.name, Address: network.Self.Address, Siblings: names, Dial: dial, Log: site.log,
+			})
 			s.announcers = append(s.announcers, network.Announcer)
 			groups.others, network.AdoptCalls = &control.Groups{Pool: pool, NameServers: network.NameServers}, s.edge.Adopt
 			site.routes, site.others = network.Announcer, groups.others

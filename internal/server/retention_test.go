@@ -213,6 +213,19 @@ func TestAConsumerThatKeepsUpNeverFillsTheDisk(t *testing.T) {
 	want(t, "whether the newest are still there", c.first("orders", 0) < 390, true)
 }
 
+func TestAStartGivesAGroupThatNeverCommittedNoHoldOnAShortDisk(t *testing.T) {
+	b := start(t, smallDisk)
+	c := b.dial()
+	c.send("orders", 0, "x").OK()
+	c.offset("curious", "orders", 0) // which makes it a reader
+	c.commit("billing", "orders", 0, 1)
+	c = b.skip(time.Hour)
+	for i := range int64(200) {
+		c.send("orders", 0, block).OK()
+		c.commit("billing", "orders", 0, i+2)
+	}
+}
+
 func TestAFullDiskEndsTheHoldOfAGroupAwayForAWholeRetention(t *testing.T) {
 	b := start(t, smallDisk)
 	c := b.dial()

@@ -21,8 +21,9 @@ const (
 type BrokerRegistration struct {
 	Configs RegisteredTopics `json:"topicConfigSerializeWrapper"`
 	Removed []string         `json:"apogeeRemovedTopics,omitempty"`
-	// Spreading are those of the topics that first use has just created, and other groups are to get.
+	// Spreading are those of the topics that first use has just created, and the Siblings are to get.
 	Spreading []string `json:"apogeeSpreadingTopics,omitempty"`
+	Siblings  []string `json:"apogeeSiblings,omitempty"`
 }
 
 // RegisteredTopics are some or all of a broker's topics.

@@ -12,8 +12,8 @@ import (
 	"github.com/apogee/apogee/internal/store"
 )
 
-// uncommittedHold is how long a group that has just come to a topic holds all of it. That time
-// begins again at a start, since the group could commit nothing while the broker was down.
+// uncommittedHold is how long a group that has just come to a topic holds all of it. Unless space is
+// short, that time begins again at a start, since nothing could be committed while the broker was down.
 const uncommittedHold = 5 * time.Minute
 
 // A pass is one round of retention.
@@ -142,9 +142,10 @@ func (p *pass) consumed(t *topic.Topic, queues int) ([]int64, error) {
 // holders divides a topic's readers into those that hold messages and those away for too long.
 func (p *pass) holders(t *topic.Topic, absence time.Duration) (holders, absent []offset.Reader, err error) {
 	readers, err := p.readers(t.ID)
+	renewed := !p.urgent && p.now-p.started <= uncommittedHold.Milliseconds()
 	for _, r := range readers {
 		switch away := time.Duration(p.now-r.LastRead) * time.Millisecond; {
-		case len(r.Offsets) == 0 && away > uncommittedHold && p.now-p.started > uncommittedHold.Milliseconds():
+		case len(r.Offsets) == 0 && away > uncommittedHold && (!renewed || away > absence):
 		case away > absence && p.now-p.started >= startGrace.Milliseconds():
 			absent = append(absent, r)
 		default:

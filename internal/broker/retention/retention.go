@@ -129,9 +129,9 @@ func (p *pass) run() (failure error) {
 	p.urgent = true
 	ended := p.Store.EndOversizedSegment() // for the next pass to free
 	defer func() { failure = errors.Join(failure, ended) }()
-	// The goal is fixed, since chasing fast senders would take all that has been consumed.
+	// The goal is fixed, since chasing fast senders would take all that has been consumed. On a full disk they wait.
 	goal, all := p.Store.Freed()+2*space.Reserve()+space.Reserve()/4-space.Free, false
-	for files := 1; p.Store.Freed() < goal && !all && !p.loop.Stopped(); files *= 2 {
+	for files := 1; (p.Store.Freed() < goal || p.Store.Space().Full()) && !all && !p.loop.Stopped(); files *= 2 {
 		all = files >= p.Store.Files()
 		p.early = store.Horizon{Ordinal: min(files, p.Store.Files()-1)}
 		err = errors.Join(p.trimAll(p.consumed), p.reclaim())

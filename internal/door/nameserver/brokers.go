@@ -74,7 +74,7 @@ func decodeRegistration(request *wire.Command) (reg namesrv.Registration, err er
 	if err := wire.UnmarshalBody(request.Body, &body); err != nil {
 		return reg, err
 	}
-	reg.Version, reg.Removed = versionOf(body.Configs.Version), body.Removed
+	reg.Version, reg.Removed, reg.Siblings = versionOf(body.Configs.Version), body.Removed, body.Siblings
 	reg.Topics = make(map[string]namesrv.Queues, len(body.Configs.Topics))
 	for name, t := range body.Configs.Topics {
 		// RocketMQ's routes take no notice of the flag, so its brokers' users expect none.
