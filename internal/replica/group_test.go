@@ -303,6 +303,18 @@ func TestALateHandOverMakesNoSecondLease(t *testing.T) {
 	})
 }
 
+// The followers' ticks coincide here, so that about one election in fourteen is split.
+func TestASplitVoteCostsNoSecondTimeout(t *testing.T) {
+	for range 100 {
+		inGroup(t, func(g *group, leader *member) {
+			one, other := leader.admit(true), leader.admit(true)
+			time.Sleep(time.Second)
+			leader.stop()
+			g.within((2*electionTicks+splitTicks+1)*tickInterval, "an election", func() bool { return one.Leased() || other.Leased() })
+		})
+	}
+}
+
 func (g *group) leases() (n int) {
 	for _, m := range g.byID {
 		if m.Leased() {

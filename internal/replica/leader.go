@@ -15,6 +15,10 @@ const (
 	leaseTime  = (electionTicks - 3) * tickInterval
 	leaseTicks = 2 // between renewals
 
+	// Of two candidates in one term, the one with the lower id stands again after this long. Raft
+	// would have both wait out another election timeout.
+	splitTicks = 3
+
 	// A member counts as alive for this long after it was heard from.
 	aliveTicks = int(time.Second / tickInterval)
 	// A sole voter waits this long for a learner, which leaves a client's 3 s time for the answer.
@@ -33,6 +37,11 @@ func (r *Replica) tick() error {
 	}
 	if r.permitted && r.replayed() && !r.stalled() || state.RaftState == raft.StateLeader {
 		r.node.Tick()
+	}
+	if now := r.node.BasicStatus(); now.RaftState == raft.StateCandidate && now.GetTerm() == r.splitTerm && r.ticks-r.splitAt >= splitTicks && !r.syncing {
+		if err := r.node.Campaign(); err != nil {
+			return err
+		}
 	}
 	// Raft gives up on a leader only by standing for election, which not every copy does.
 	if state.RaftState == raft.StateFollower && state.Lead != raft.None && r.ticks-r.leaderHeardAt > aliveTicks {

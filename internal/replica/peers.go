@@ -27,6 +27,8 @@ type peers struct {
 	stuck           bool // nothing was committed during the last tick, though entries wait
 
 	offeredTerm uint64 // the last in which a follower was told to take over
+	splitTerm   uint64 // the last in which a copy with a higher id stood for election
+	splitAt     int    // a tick
 
 	heldAcks      []heldAck
 	learnerInStep bool
@@ -156,6 +158,8 @@ func (r *Replica) receive(f *frame) error {
 		// Before it restarted, this copy may have given a leader its lease. A hand-over has a context.
 		if time.Since(r.began) < electionTicks*tickInterval && len(f.GetContext()) == 0 {
 			return nil
+		} else if f.GetType() == raftpb.MsgVote && r.id < f.GetFrom() {
+			r.splitTerm, r.splitAt = f.GetTerm(), r.ticks
 		}
 	case raftpb.MsgTimeoutNow:
 		if !r.permitted {

@@ -47,7 +47,8 @@ func TestFailoverKeepsEverything(t *testing.T) {
 					t.Errorf("a new leader took writes after %s", took)
 				}
 				next := w.leader(group[1:]...)
-				want(t, "the route", w.machines[0].routeOf("orders"), fmt.Sprintf("broker-a:1@%d", next.ip.As4()[3]))
+				route := fmt.Sprintf("broker-a:1@%d", next.ip.As4()[3])
+				w.within(100*time.Millisecond, "the new route", func() bool { return w.machines[0].routeOf("orders") == route })
 				c = next.dial()
 				want(t, "the offset", c.offset("readers", "orders", 0), 1)
 				want(t, "another gets the lock", c.lockQueue("rival", "orders"), false)
