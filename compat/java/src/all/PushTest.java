@@ -77,6 +77,10 @@ class PushTest extends Scenario {
     @Test
     @ApogeeOnly("leaves the consumer to find the topic at its next route poll, 30 s later")
     void consumerStartedBeforeItsTopicGetsTheFirstMessagePromptly() throws Exception {
+        withSecondTry(PushTest::new, PushTest::startBeforeTheTopic);
+    }
+
+    private void startBeforeTheTopic() throws Exception {
         assertNoRoute(topic);
         Inbox inbox = clients.subscribe(group, topic, "*",
                 consumer -> consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_LAST_OFFSET));

@@ -20,7 +20,9 @@ class RepeatTest extends Scenario {
         createTopic(2);
         try (Relay relay = new Relay()) {
             DefaultMQProducer producer = clients.newProducer(relay::attach);
-            producer.send(message("first"), queue(0));
+            Await.until(() -> producer.send(message("first"), queue(0)));
+            long before = end(0);
+            int sent = relay.sends.get();
             Message message = message("retried");
             AtomicReference<SendResult> result = new AtomicReference<>();
 
@@ -28,8 +30,8 @@ class RepeatTest extends Scenario {
             // A client that has used up its time leaves the retry to its caller.
             Await.until(() -> result.set(producer.send(message, 3000)));
 
-            assertTrue(relay.sends.get() >= 3, relay.sends + " sends");
-            assertEquals(2, end(0) + end(1));
+            assertTrue(relay.sends.get() >= sent + 2, relay.sends + " sends");
+            assertEquals(before + 1, end(0) + end(1));
             int queueId = result.get().getMessageQueue().getQueueId();
             MessageExt stored = readUpTo(queueId, end(queueId)).get((int) result.get().getQueueOffset());
             assertEquals(List.of("retried", result.get().getOffsetMsgId()), List.of(body(stored), offsetId(stored)));

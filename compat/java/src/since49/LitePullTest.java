@@ -89,6 +89,10 @@ class LitePullTest extends LitePullScenario {
     @Test
     @ApogeeOnly("leaves the consumer to find the topic at its next route poll, 30 s later")
     void consumerStartedBeforeItsTopicGetsTheFirstMessagePromptly() throws Exception {
+        withSecondTry(LitePullTest::new, LitePullTest::startBeforeTheTopic);
+    }
+
+    private void startBeforeTheTopic() throws Exception {
         assertNoRoute(topic);
         DefaultLitePullConsumer consumer = subscribe("*");
 

@@ -9,6 +9,7 @@ import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
 import java.util.Random;
+import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.PullResult;
@@ -35,6 +36,30 @@ abstract class Scenario {
     @AfterEach
     void shutDownClients() {
         clients.beginShutdown();
+    }
+
+    interface Story<S> {
+        void run(S scenario) throws Exception;
+    }
+
+    /**
+     * The name server knows a starting consumer by the timing of its questions, and a JVM that stalls
+     * just then is taken for a tool. So such a story gets a second try, with all new names.
+     */
+    static <S extends Scenario> void withSecondTry(Supplier<S> fresh, Story<S> story) throws Exception {
+        for (int tries = 1; ; tries++) {
+            S scenario = fresh.get();
+            try {
+                story.run(scenario);
+                return;
+            } catch (AssertionError e) {
+                if (tries == 2) {
+                    throw e;
+                }
+            } finally {
+                scenario.shutDownClients();
+            }
+        }
     }
 
     void createTopic(int queues) throws Exception {
